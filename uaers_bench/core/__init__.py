@@ -1,0 +1,1 @@
+"""Names, schemas, hashes and scores. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""What the benchmark knows by name: data sets, networks, attacks and training recipes."""

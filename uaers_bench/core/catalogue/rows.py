@@ -1,0 +1,58 @@
+"""A catalogue row with settings: its defaults say which settings apply to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from pydantic import JsonValue, ValidationError
+
+from uaers_bench.core.errors import UaersError, unknown
+from uaers_bench.core.schema import Frozen, problems
+
+S = TypeVar("S", bound=Frozen)
+
+
+class Choice(Frozen):
+    """A row and the settings that depart from its defaults. A new setting leaves old choices as they were."""
+
+    name: str
+    version: int
+    settings: dict[str, JsonValue]
+
+    def __str__(self) -> str:
+        departures = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        return f"{self.name} ({departures})" if departures else self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row(Generic[S]):
+    """A named method. Raise `version` with any change that alters its output."""
+
+    name: str
+    summary: str
+    defaults: S  # Only the fields that are given explicitly apply to this row.
+    version: int = 1
+
+    @property
+    def applicable(self) -> dict[str, JsonValue]:
+        """The settings of this row, with their defaults."""
+        return self.defaults.model_dump(exclude_unset=True)
+
+    def configure(self, params: Mapping[str, object], **options: object) -> S:
+        """Apply a user's settings, refusing any that would be ignored. An option that is None was not given."""
+        options = {key: value for key, value in options.items() if value is not None}
+        if twice := options.keys() & params.keys():
+            raise UaersError(f"{', '.join(twice)} is given twice. Give it once.")
+        params, applicable = {**params, **options}, self.applicable
+        for key in params:
+            if key not in applicable:
+                raise unknown(f"{self.name} setting", key, applicable)
+        try:
+            return self.defaults.model_validate({**applicable, **params})
+        except ValidationError as error:
+            raise UaersError(f"Bad setting for {self.name}:{problems(error)}") from error
+
+    def choice(self, settings: S) -> Choice:
+        defaults = self.defaults.model_dump()
+        departures = {key: value for key, value in settings.model_dump().items() if value != defaults[key]}
+        return Choice(name=self.name, version=self.version, settings=departures)

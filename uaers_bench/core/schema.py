@@ -1,0 +1,61 @@
+"""Base classes of every setting and stored record."""
+
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from uaers_bench.core.errors import UaersError, listing
+from uaers_bench.core.files import write_text
+
+MAX_RECORD_BYTES = 256 * 2**20
+
+
+class Frozen(BaseModel):
+    """An immutable, typed value that rejects unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Stored(Frozen):
+    """A JSON file whose format has a version."""
+
+    FORMAT: ClassVar[int] = 1
+
+    format: int = FORMAT
+
+    @field_validator("format")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != cls.FORMAT:
+            raise ValueError(f"version {version} is not one that this release reads; upgrade uaers-bench")
+        return version
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if path.stat().st_size > MAX_RECORD_BYTES:
+            raise UaersError(f"{path} is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
+        try:
+            return cls.model_validate_json(read_text(path))
+        except ValidationError as error:
+            raise UaersError(f"{path} is not valid:{problems(error)}") from error
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=1) + "\n")
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8 text, with or without a byte-order mark, and with any line endings."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UaersError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def problems(error: ValidationError) -> str:
+    """List a validation's complaints, one to a line."""
+    lines = [
+        ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")]))
+        for each in error.errors()
+    ]
+    return listing(lines, most=10)
