@@ -1,0 +1,1 @@
+"""Reading images, downloading, and the store of data sets and adversarial sets."""

@@ -1,0 +1,73 @@
+"""Checked, resumable downloads into the store."""
+
+import os
+from pathlib import Path
+
+from uaers_bench.core.catalogue.datasets import PROTOCOL_URL, DatasetRow, HubFile
+from uaers_bench.core.errors import UaersError
+from uaers_bench.core.files import locked
+from uaers_bench.core.hashing import file_digest
+from uaers_bench.core.home import in_store
+
+
+class DownloadError(UaersError):
+    """A source is unreachable, or sent something else than the pinned file."""
+
+
+def hub_url(file: HubFile) -> str:
+    """Locate a pinned file on the Hub, or on the mirror that `HF_ENDPOINT` names."""
+    from huggingface_hub import hf_hub_url
+
+    return hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.revision)
+
+
+def protocol_url(name: str) -> str:
+    """Locate one of the authors' files in their repository, or on the mirror `UAERS_PROTOCOL_URL`."""
+    return f"{(os.environ.get('UAERS_PROTOCOL_URL') or PROTOCOL_URL).rstrip('/')}/dataset/{name}"
+
+
+def download_protocol(row: DatasetRow) -> Path:
+    """Download a data set's protocol files, and return their folder."""
+    for role, sha256 in row.protocol.items():
+        name = row.protocol_file(role)
+        download(protocol_url(name), name, sha256)
+    return in_store("downloads")
+
+
+def download(url: str, name: str, sha256: str) -> Path:
+    """Return the stored file, whose digest starts with `sha256`, fetching whatever part of it is missing."""
+    path = in_store("downloads", name)
+    part = path.with_name(f"{name}.part")
+
+    def is_right(file: Path) -> bool:
+        return file.is_file() and file_digest(file).startswith(sha256)
+
+    with locked(path):
+        if is_right(path):
+            return path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # The second round starts afresh, in case the bytes kept from an earlier run were the wrong ones.
+        for _ in range(2 if part.exists() else 1):
+            _append(url, part)
+            if is_right(part):
+                return part.replace(path)
+            with part.open("rb") as file:
+                is_page = file.read(256).lstrip().startswith(b"<")
+            part.unlink()
+    got = "a web page, perhaps a quota or sign-in notice" if is_page else "a file that is cut short or altered"
+    raise DownloadError(f"{url} sent {got}: its checksum is wrong, so it was not kept. Try again later.")
+
+
+def _append(url: str, part: Path) -> None:
+    # `hf_hub_download` discards a partial file when it is interrupted; the call beneath it can resume.
+    from huggingface_hub.file_download import http_get
+
+    with part.open("ab") as file:
+        try:
+            http_get(url, file, resume_size=file.tell(), displayed_filename=part.stem)
+        except Exception as error:  # The client raises its HTTP library's errors, which vary by release.
+            if getattr(getattr(error, "response", None), "status_code", None) == 416:
+                return  # There are no bytes beyond those that we have.
+            kept = " The same command resumes it." if file.tell() else ""
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise DownloadError(f"Could not download {url} ({cause}).{kept}") from error

@@ -1,0 +1,89 @@
+"""Between image files and 8-bit RGB arrays."""
+
+import hashlib
+import io
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
+
+from uaers_bench.core.errors import UaersError, listing
+from uaers_bench.core.files import atomic
+
+Pixels = NDArray[np.uint8]
+"""`[H, W, 3]`, or `[N, H, W, 3]` for several images."""
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_PIXELS = 80_000_000
+SUFFIXES = frozenset({".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"})
+_FORMATS = ("PNG", "TIFF", "JPEG", "WEBP", "BMP", "GIF")
+_TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} million pixels"
+
+
+def decode(data: bytes, formats: tuple[str, ...] = _FORMATS) -> Image.Image:
+    """Decode to RGB. The error's message continues a sentence that starts with the file's name."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats)
+        if image.width * image.height > MAX_PIXELS:
+            raise UaersError(_TOO_LARGE)
+        _refuse_lossy_conversion(image)
+        image.info.pop("transparency", None)
+        return image.convert("RGB")
+    except Image.DecompressionBombError as error:
+        raise UaersError(_TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        raise UaersError(f"is not a readable 8-bit {' / '.join(formats)} image") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UaersError(f"is damaged ({error})") from error
+
+
+def _refuse_lossy_conversion(image: Image.Image) -> None:
+    """Pillow would clip or truncate deep pixels, and pick three of many bands, without a word."""
+    bits, bands = 8, 0
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (8,)))
+        bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
+    elif image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
+        bits = 16
+    if bits > 8:
+        raise UaersError(f"has {bits} bits a band; convert it to 8-bit RGB")
+    if bands > len(image.mode.removesuffix("X")):
+        raise UaersError(f"has {bands} bands; save the three that you want as RGB")
+
+
+def read_scene(data: bytes, size: int) -> Pixels:
+    """Decode a scene and resize it as the protocol says."""
+    return np.asarray(decode(data).resize((size, size), Image.Resampling.BILINEAR))
+
+
+def write_png(path: Path, pixels: Pixels) -> None:
+    """Save atomically. Perturbed images barely compress, so harder compression only costs time."""
+    with atomic(path) as scratch:
+        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
+
+
+def pixel_digest(pixels: Pixels) -> str:
+    """Hash one image's values, whatever file they came from."""
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:32]
+
+
+def read_each(read: Callable[[T], R], files: Iterable[tuple[str, T]], where: Path) -> Iterator[tuple[str, R]]:
+    """Apply `read` to each named file, on threads. At the end, name every file that it refused."""
+    refused = []
+    pending = iter(files)
+    with ThreadPoolExecutor() as pool:
+        while jobs := [(name, pool.submit(read, file)) for name, file in islice(pending, 16)]:
+            for name, job in jobs:
+                try:
+                    yield name, job.result()
+                except UaersError as error:
+                    refused.append(f"{name} {error}")
+    if refused:
+        raise UaersError(f"These images in {where} cannot be used. Replace or remove them:{listing(refused)}")

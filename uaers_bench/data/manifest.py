@@ -1,0 +1,47 @@
+"""A set's record on disk: its manifest, and a journal of the images added since that was written."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from uaers_bench.core.home import in_store
+from uaers_bench.core.recipes import Manifest, SetImage
+
+MANIFEST = "manifest.json"
+JOURNAL = ".journal"
+ENDING = "_adv.png"
+
+
+def image_path(folder: Path, image_id: str) -> Path:
+    """Locate an image of a set."""
+    return folder / f"{image_id}{ENDING}"
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """Read a set's manifest, with the images that a running or killed writer has added."""
+    lines = []
+    with suppress(FileNotFoundError):  # Read first: a writer deletes it once the manifest has its lines.
+        lines = (folder / JOURNAL).read_bytes().splitlines()
+    if not (folder / MANIFEST).is_file():
+        return None
+    manifest = Manifest.read(folder / MANIFEST)
+    images = {image.id: image for image in manifest.images}
+    for line in lines:
+        with suppress(ValidationError):  # A kill or a full disk can tear the last line.
+            image = SetImage.model_validate_json(line)
+            if image_path(folder, image.id).is_file():
+                images[image.id] = image
+    return manifest.with_images(images) if lines else manifest
+
+
+def stored_sets(dataset: str = "*") -> dict[Path, Manifest]:
+    """Find the sets in the store."""
+    folders = sorted(path.parent for path in in_store("sets").glob(f"{dataset}/*/{MANIFEST}"))
+    return {folder: manifest for folder in folders if (manifest := read_manifest(folder))}
+
+
+def present(folder: Path, manifest: Manifest | None) -> dict[str, SetImage]:
+    """Keep the images of a manifest whose files are there."""
+    images = manifest.images if manifest else ()
+    return {image.id: image for image in images if image_path(folder, image.id).is_file()}

@@ -1,0 +1,110 @@
+"""Opening an adversarial set, with every file checked before any is scored."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from uaers_bench.core.dataset import Sample, SplitName, split_digest
+from uaers_bench.core.errors import UaersError, listing
+from uaers_bench.core.recipes import Manifest
+from uaers_bench.data.images import Pixels, decode, pixel_digest, read_each
+from uaers_bench.data.layout import match_key
+from uaers_bench.data.manifest import ENDING, read_manifest
+from uaers_bench.data.sources import image_files
+from uaers_bench.data.store import StoredDataset
+
+_STEM_ENDING = PurePosixPath(ENDING).stem
+
+
+@dataclass(frozen=True)
+class AdversarialSet:
+    """The images that a set has of some selection."""
+
+    folder: Path
+    manifest: Manifest | None
+    size: int
+    files: dict[str, str]  # Relative paths by id.
+    pixels: dict[str, str]  # Digests by id.
+    notes: tuple[str, ...]  # They name the missing and the extra images.
+
+    @property
+    def name(self) -> str:
+        return self.folder.resolve().name
+
+    def read(self, samples: Sequence[Sample]) -> Pixels:
+        """Read `[N, H, W, 3]` pixels."""
+        paths = (self.folder / self.files[sample.id] for sample in samples)
+        return np.stack([_read(path, self.size) for path in paths])
+
+
+def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequence[Sample]) -> AdversarialSet:
+    """Match a folder's files with the `wanted` images of a split, and check each of those."""
+    manifest = read_manifest(folder)
+    if manifest:
+        _check_origin(folder, manifest, data, split)
+    recorded = {image.id: image.pixels for image in manifest.images} if manifest else None
+    with image_files(folder) as names:
+        ids = [sample.id for sample in data.split(split) if recorded is None or sample.id in recorded]
+        found, extra = _match(names, ids, folder)
+    files = {sample.id: found[sample.id] for sample in wanted if sample.id in found}
+    if not files:
+        raise UaersError(
+            f"{folder} has none of the chosen {data.info.name} {split} images, "
+            f"such as {wanted[0].id}{ENDING}. Check --dataset, --split, --limit and --only."
+        )
+
+    def check(image_id: str) -> str:
+        pixels = pixel_digest(_read(folder / files[image_id], data.info.image_size))
+        if recorded is not None and pixels != recorded[image_id]:
+            raise UaersError("was altered: its pixels do not match the manifest")
+        return pixels
+
+    digests = dict(read_each(check, ((file, image_id) for image_id, file in files.items()), folder))
+    missing = [sample.id for sample in wanted if sample.id not in files]
+    notes = tuple(
+        f"{folder} {problem.format(len(names))}:{listing(names, 20)}"
+        for names, problem in (
+            (missing, "lacks {:,} of the images, so it is scored as partial"),
+            (extra, "has {:,} extra image(s), which are left out"),
+        )
+        if names
+    )
+    pixels = {image_id: digests[file] for image_id, file in files.items()}
+    return AdversarialSet(folder, manifest, data.info.image_size, files, pixels, notes)
+
+
+def _check_origin(folder: Path, manifest: Manifest, data: StoredDataset, split: SplitName) -> None:
+    if manifest.recipe.split != split:
+        raise UaersError(f"{folder} attacks the {manifest.recipe.split} split. Add --split {manifest.recipe.split}.")
+    if manifest.recipe.images != split_digest(data.split(split)):
+        remedy = "Generate it again." if manifest.dataset == data.info.name else "Check --dataset."
+        raise UaersError(
+            f"{folder} was made from other {manifest.dataset} images than this store's {data.info.name}. {remedy}"
+        )
+
+
+def _match(names: Iterable[str], ids: Sequence[str], folder: Path) -> tuple[dict[str, str], list[str]]:
+    """Give each id its file, whatever folders lie above it. Also return the files of no id."""
+    by_key: Callable[[str], str | None] = {match_key(image_id + _STEM_ENDING): image_id for image_id in ids}.get
+    files, extra = defaultdict(list), []
+    for name in names:
+        parts = match_key(str(PurePosixPath(name).with_suffix(""))).split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        if image_id := next(filter(None, map(by_key, tails)), None):
+            files[image_id].append(name)
+        else:
+            extra.append(name)
+    if twins := [" and ".join(each) for each in files.values() if len(each) > 1]:
+        raise UaersError(f"{folder} has some images twice. Keep one of each:{listing(twins)}")
+    return {image_id: each[0] for image_id, each in files.items()}, extra
+
+
+def _read(path: Path, size: int) -> Pixels:
+    """Only a PNG of the right size is taken: JPEG and resizing both wear a perturbation away."""
+    image = decode(path.read_bytes(), formats=("PNG",))
+    if image.size != (size, size):
+        raise UaersError(f"is {image.width}x{image.height}, not {size}x{size}")
+    return np.asarray(image)
