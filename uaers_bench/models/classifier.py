@@ -1,0 +1,46 @@
+"""A network behind the image contract."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from uaers_bench.runtime.tensors import per_channel
+
+
+class Classifier(nn.Module):
+    """Maps float `[N, 3, H, W]` in [0, 1] to logits, normalising for a library's network."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        mean: Sequence[float],
+        std: Sequence[float],
+        feature_layer: str | None = None,
+        side: int | None = None,
+    ) -> None:
+        """`side` is for a network that takes one input size only."""
+        super().__init__()
+        self.network = network
+        self.feature_layer = feature_layer
+        self.side = side
+        self.register_buffer("mean", per_channel(mean), persistent=False)
+        self.register_buffer("std", per_channel(std), persistent=False)
+
+    def prepare(self, images: Tensor) -> Tensor:
+        """Turn images into the network's input, in the type of its weights."""
+        if self.side and images.shape[-2:] != (self.side, self.side):
+            images = F.interpolate(images, self.side, mode="bilinear", antialias=True)
+        return ((images - self.mean) / self.std).to(next(self.network.parameters()).dtype)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.prepare(images))
+        return logits
+
+
+def bare(model: nn.Module) -> nn.Module:
+    """Return the module whose names weight files and feature layers use."""
+    return model.network if isinstance(model, Classifier) else model

@@ -1,0 +1,125 @@
+"""From whatever `--model` names to something that can be built."""
+
+import copy
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+from torch import nn
+
+from uaers_bench.core.catalogue.networks import NETWORKS
+from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.errors import UaersError, look_up, unknown
+from uaers_bench.core.hashing import code_digest, digest
+from uaers_bench.core.registry import MODEL_FILE, REGISTERED, Registration, plugins, submission_files
+from uaers_bench.models.builders import TIMM, backbone, timm_name
+from uaers_bench.models.user_code import blaming, neighbours, run_model_file
+
+ModelRef = str | Path | nn.Module
+_TYPICAL_GMACS = 4.0
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model that can be built."""
+
+    name: str
+    build: Callable[[DatasetInfo, bool], nn.Module]  # The flag is off where weights are about to be loaded.
+    feature_layer: str | None = None
+    recipe: str | None = None
+    version: int | None = None
+    code: str | None = None
+    gmacs: float = _TYPICAL_GMACS
+
+    @property
+    def ours(self) -> bool:
+        """Whether we build it, and so know that rewriting it is safe and that its name says what it is."""
+        return self.version is not None
+
+
+def resolve(model: ModelRef, will_change: bool = False) -> ModelSpec:
+    """Find a model. A live one is copied if the caller `will_change` its weights."""
+    if isinstance(model, nn.Module):
+        live = copy.deepcopy(model) if will_change else model
+        return ModelSpec(type(model).__name__, lambda *_: live, getattr(model, "feature_layer", None))
+    name = str(model)
+    if name.startswith(TIMM):
+        name = timm_name(name)
+        return ModelSpec(name, partial(_build_ours, name), recipe="probe", version=1)
+    file, _, member = name.rpartition(":") if ".py:" in name else (name, "", "")
+    if file.endswith(".py"):
+        return _from_file(Path(file).expanduser(), member)
+    if Path(name).name != name and (Path(name).expanduser() / MODEL_FILE).is_file():
+        return _from_folder(Path(name).expanduser())
+    return _by_name(name)
+
+
+def _build_ours(name: str, dataset: DatasetInfo, pretrained: bool) -> nn.Module:
+    return backbone(name, dataset, pretrained=pretrained)
+
+
+def _by_name(name: str) -> ModelSpec:
+    submissions, offered = submission_files(), plugins()
+    found: dict[str, Callable[[], ModelSpec]] = {
+        f"the entry point {plugin.value}": partial(_from_plugin, plugin) for plugin in offered if plugin.name == name
+    }
+    if name in REGISTERED and not found:  # Loading an entry point may have registered it.
+        found["register_model"] = partial(_from_registration, REGISTERED[name])
+    if name in submissions:
+        found[str(submissions[name])] = partial(_from_folder, submissions[name].parent)
+    if row := NETWORKS.get(name):
+        build = partial(_build_ours, name)
+        spec = ModelSpec(name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs)
+        found["the built-in models"] = lambda: spec
+    if len(found) > 1:
+        raise UaersError(f"The model name {name!r} is taken twice, by {' and by '.join(found)}. Rename one.")
+    if not found:
+        known = [*NETWORKS, *submissions, *REGISTERED, *(plugin.name for plugin in offered)]
+        where = "" if submissions else " The current folder has no submissions/ with a model in it."
+        raise unknown("model", name, known, f"See `uaers-bench list models`, or give a .py file.{where}")
+    return found.popitem()[1]()
+
+
+def _from_plugin(plugin: EntryPoint) -> ModelSpec:
+    with blaming(f"Loading the entry point {plugin.value}"):
+        build = plugin.load()
+    registration = REGISTERED.get(plugin.name) or Registration(plugin.name, build)
+    return _from_registration(registration, digest([plugin.value, plugin.dist and plugin.dist.version]))
+
+
+def _from_folder(folder: Path) -> ModelSpec:
+    name = folder.resolve().name
+    found, _ = run_model_file(folder / MODEL_FILE)
+    if name not in found:
+        raise UaersError(
+            f"{folder / MODEL_FILE} registers {', '.join(found) or 'no model'}. "
+            f'It must use its folder\'s name: @register_model("{name}").'
+        )
+    sources = (path for path in folder.rglob("*.py") if "/." not in f"/{path.relative_to(folder).as_posix()}")
+    return _from_registration(found[name], code_digest(sources), folder)
+
+
+def _from_file(path: Path, member: str) -> ModelSpec:
+    if not path.is_file():
+        raise UaersError(f"{path} does not exist.")
+    found, sources = run_model_file(path)
+    if not found:
+        raise UaersError(f'{path} registers no model. Put @register_model("name") on its build function.')
+    if not member and len(found) > 1:
+        raise UaersError(f"{path} registers {', '.join(found)}. Choose one, as in {path}:{next(iter(found))}")
+    registration = look_up("model", member or next(iter(found)), found)
+    return _from_registration(registration, code_digest(sources), path.parent)
+
+
+def _from_registration(model: Registration, code: str | None = None, folder: Path | None = None) -> ModelSpec:
+    def build(dataset: DatasetInfo, _pretrained: bool) -> nn.Module:
+        with blaming(f"Building {model.name}"), neighbours(folder.resolve()) if folder else nullcontext():
+            built: object = model.build(dataset)
+        if not isinstance(built, nn.Module):
+            raise UaersError(f"The builder of {model.name} returned {type(built).__name__}, not a torch.nn.Module.")
+        return built
+
+    return ModelSpec(model.name, build, model.feature_layer, model.recipe, code=code)

@@ -1,0 +1,1 @@
+"""Devices, precision, seeds, and exact rewrites that make a frozen network fast."""

@@ -1,0 +1,99 @@
+"""Exact rewrites of a network in eval mode. Each changes the network that it is given, so give it a copy.
+
+A trace only finds the patterns. The network keeps running its own `forward`, with some modules replaced,
+and one that cannot be traced stays as it is.
+"""
+
+from collections import Counter
+
+import torch
+from torch import Tensor, fx, nn
+from torch.nn import functional as F
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return isinstance(m, nn.BatchNorm2d) or super().is_leaf_module(m, module_qualified_name)
+
+
+class _Wiring:
+    """Which module feeds which, among those that are called once and otherwise left alone."""
+
+    def __init__(self, network: nn.Module) -> None:
+        try:
+            nodes = list(_Tracer().trace(network).nodes)
+        except Exception:  # Tracing runs the network's own code on proxies, which can fail in any way.
+            nodes = []
+        uses = Counter(
+            str(node.target) if node.op == "call_module" else str(node.target).rpartition(".")[0]
+            for node in nodes
+            if node.op in ("call_module", "get_attr")
+        )
+        single = {node for node in nodes if node.op == "call_module" and uses[str(node.target)] == 1}
+        self.sole_reader: dict[str, str] = {}  # The network's input has the name "".
+        for node in [*nodes[:1], *(node for node in nodes if node in single)]:
+            if len(node.users) == 1 and (reader := next(iter(node.users))) in single:
+                self.sole_reader[str(node.target) if node in single else ""] = str(reader.target)
+
+
+def _after_norm(norm: nn.Module) -> nn.Module | None:
+    """Return what is left of a batch norm once it is folded away, or None if it cannot be."""
+    if not isinstance(norm, nn.BatchNorm2d) or norm.running_mean is None:
+        return None
+    if type(norm) is nn.BatchNorm2d:
+        return nn.Identity()
+    if type(norm).__name__ == "BatchNormAct2d":  # timm's, which goes on to dropout and an activation.
+        return nn.Sequential(norm.get_submodule("drop"), norm.get_submodule("act"))
+    return None
+
+
+def fold_batch_norms(network: nn.Module, tap: str | None = None) -> None:
+    """Fold each batch norm into the convolution that only it reads, unless that is the `tap`."""
+    for name, reader in _Wiring(network).sole_reader.items():
+        conv, norm = network.get_submodule(name), network.get_submodule(reader)
+        if type(conv) is nn.Conv2d and name != tap and (rest := _after_norm(norm)) is not None:
+            assert isinstance(norm, nn.BatchNorm2d)
+            network.set_submodule(name, fuse_conv_bn_eval(conv, norm))
+            network.set_submodule(reader, rest.eval())
+
+
+class SharedStem(nn.Module):
+    """Convolution, ReLU and max pool, for several scaled copies of the input at the price of one.
+
+    For s > 0, pool(relu(conv(s * z) + b)) = relu(s * pool(conv(z)) + b).
+    """
+
+    def __init__(self, conv: nn.Conv2d, pool: nn.Module) -> None:
+        super().__init__()
+        self.conv, self.pool = conv, pool
+
+    def forward(self, normalised: Tensor, scales: tuple[float, ...]) -> Tensor:
+        """Map `[N, 3, H, W]` to `[len(scales) * N, C, h, w]`, one scale after another."""
+        conv = self.conv
+        pooled = self.pool(
+            F.conv2d(normalised, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups)
+        )
+        bias = pooled.new_zeros(()) if conv.bias is None else conv.bias.view(1, -1, 1, 1)
+        return torch.cat([torch.add(bias, pooled, alpha=scale) for scale in scales]).relu_()
+
+
+def detach_stem(network: nn.Module, tap: str | None = None) -> SharedStem | None:
+    """Take the stem out of a folded network, which from then on takes the stem's output as its input.
+
+    Returns None, and changes nothing, if the network starts otherwise or the `tap` is inside its stem.
+    """
+    readers = _Wiring(network).sole_reader
+    names, name = list[str](), ""
+    while len(names) < 3 and name in readers:
+        name = readers[name]
+        if type(network.get_submodule(name)) is not nn.Identity:
+            names.append(name)
+        if name == tap and len(names) < 3:
+            return None
+    match [network.get_submodule(name) for name in names]:
+        case [nn.Conv2d(padding_mode="zeros") as conv, nn.ReLU(), nn.MaxPool2d() as pool]:
+            for name in names:
+                network.set_submodule(name, nn.Identity())
+            return SharedStem(conv, pool)
+    return None

@@ -1,0 +1,63 @@
+"""Changing shared state for the length of a block, and putting it back."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from uaers_bench.core.hashing import derive_seed
+
+
+@contextmanager
+def seeded(seed: int, *keys: str | int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators, which initialisers, dropout and users' models draw from."""
+    derived = derive_seed(seed, *keys)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    indices = [] if device.type == "cpu" else [device.index or 0]
+    with torch.random.fork_rng(indices, device_type=device.type):
+        random.seed(derived)
+        np.random.seed(derived)
+        (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(derived)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Put a model in eval mode, then give each of its modules its own mode back."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+@contextmanager
+def true_float32(device: torch.device) -> Iterator[None]:
+    """Switch off TF32, its CPU counterpart and any autocast of the caller's."""
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    operations = (backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn)
+    with ExitStack() as restore, torch.autocast(device.type, enabled=False):
+        for operation in operations:
+            restore.callback(setattr, operation, "fp32_precision", operation.fp32_precision)
+        # PyTorch refuses to read its older switches once they disagree with the newer ones. Keep them in
+        # step for models that read them; if they cannot be read now, no model can be relying on them.
+        with suppress(RuntimeError):
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            restore.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        for operation in operations:
+            operation.fp32_precision = "ieee"
+        yield

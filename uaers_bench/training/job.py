@@ -1,0 +1,28 @@
+"""What every training recipe is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from uaers_bench.core.catalogue.training import TrainingSettings
+from uaers_bench.core.dataset import Sample
+from uaers_bench.data.store import StoredDataset
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model to train in place, and what to train it on."""
+
+    model: nn.Module
+    name: str
+    ours: bool  # Whether a rewritten copy may stand in for the frozen model.
+    data: StoredDataset
+    samples: Sequence[Sample]
+    settings: TrainingSettings
+    seed: int
+    device: torch.device
+    batch_size: int  # For passes whose result does not depend on it.
+    checkpoint: Path  # Where a long recipe keeps its progress.
