@@ -1,0 +1,1 @@
+"""One attack loop and the parts that the catalogue combines."""
