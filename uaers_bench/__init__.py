@@ -1,0 +1,56 @@
+"""Benchmark defences against adversarial remote-sensing images.
+
+Each command is one function here. They are imported on first use, so that `--help` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from uaers_bench.attacks.live import attack as attack
+    from uaers_bench.core.dataset import DatasetInfo as DatasetInfo
+    from uaers_bench.core.errors import UaersError as UaersError
+    from uaers_bench.core.registry import register_model as register_model
+    from uaers_bench.core.scores import Evaluation as Evaluation
+    from uaers_bench.models.builders import backbone as backbone
+    from uaers_bench.workflows.datasets import data_fetch as data_fetch
+    from uaers_bench.workflows.datasets import data_import as data_import
+    from uaers_bench.workflows.demo import demo as demo
+    from uaers_bench.workflows.evaluate import evaluate as evaluate
+    from uaers_bench.workflows.generate import generate as generate
+    from uaers_bench.workflows.leaderboard import leaderboard as leaderboard
+    from uaers_bench.workflows.listing import list_attacks as list_attacks
+    from uaers_bench.workflows.listing import list_datasets as list_datasets
+    from uaers_bench.workflows.listing import list_models as list_models
+    from uaers_bench.workflows.listing import list_recipes as list_recipes
+    from uaers_bench.workflows.listing import list_sets as list_sets
+    from uaers_bench.workflows.tensors import load_dataset as load_dataset
+    from uaers_bench.workflows.tensors import virtual_image as virtual_image
+    from uaers_bench.workflows.train import train as train
+else:
+    _NAMES = {
+        "attacks.live": ["attack"],
+        "core.dataset": ["DatasetInfo"],
+        "core.errors": ["UaersError"],
+        "core.registry": ["register_model"],
+        "core.scores": ["Evaluation"],
+        "models.builders": ["backbone"],
+        "workflows.datasets": ["data_fetch", "data_import"],
+        "workflows.demo": ["demo"],
+        "workflows.evaluate": ["evaluate"],
+        "workflows.generate": ["generate"],
+        "workflows.leaderboard": ["leaderboard"],
+        "workflows.listing": ["list_attacks", "list_datasets", "list_models", "list_recipes", "list_sets"],
+        "workflows.tensors": ["load_dataset", "virtual_image"],
+        "workflows.train": ["train"],
+    }
+    _MODULES = {name: module for module, names in _NAMES.items() for name in names}
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""Saved results and the page made from them. Nothing here imports torch."""

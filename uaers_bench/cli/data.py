@@ -1,0 +1,45 @@
+"""`uaers-bench data`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import uaers_bench
+from uaers_bench.cli import options
+from uaers_bench.cli.output import report
+
+if TYPE_CHECKING:
+    from uaers_bench.workflows.datasets import DatasetSummary
+
+
+@click.group("data")
+def command() -> None:
+    """Fetch or import a data set."""
+
+
+@command.command("fetch")
+@click.argument("name")
+@options.together(options.protocol, options.as_json)
+def fetch(as_json: bool, **arguments: Any) -> None:
+    """Download ucm or aid, checked and resumable."""
+    report(lambda: uaers_bench.data_fetch(**arguments), as_json, _show)
+
+
+@command.command("import")
+@click.argument("name")
+@click.argument("path")
+@options.protocol
+@click.option("--seed", metavar="N", default=0, help="Of the half split, where there is no train/ and test/.")
+@click.option("--replace", is_flag=True, help="Replace different data of the same name.")
+@options.as_json
+def import_(as_json: bool, **arguments: Any) -> None:
+    """Copy a folder, zip or tar into the store.
+
+    NAME is ucm, aid, or a new name for your own class folders.
+    """
+    report(lambda: uaers_bench.data_import(**arguments), as_json, _show)
+
+
+def _show(data: "DatasetSummary") -> None:
+    click.echo(f"{data.name}: {len(data.classes)} classes, {data.train:,} training and {data.test:,} test images")
+    click.echo(f"Stored in {data.folder}")

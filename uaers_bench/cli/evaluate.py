@@ -1,0 +1,71 @@
+"""`uaers-bench evaluate`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import uaers_bench
+from uaers_bench.cli import options
+from uaers_bench.cli.output import report, table
+
+if TYPE_CHECKING:
+    from uaers_bench.core.scores import Evaluation, Scores
+
+
+@click.command("evaluate")
+@options.together(options.model, options.weights, options.recipe)
+@click.option(
+    "--set",
+    "sets",
+    metavar="NAME_OR_DIR",
+    multiple=True,
+    help="A folder, a stored set, an attack or `standard`.  [default: standard, and all complete stored sets]",
+)
+@click.option("--save", is_flag=True, help="Save the result under ./submissions, for the leaderboard.")
+@options.together(options.dataset, options.split, options.limit, options.only)
+@options.together(options.seed, options.device, options.batch_size, options.as_json)
+def command(as_json: bool, **arguments: Any) -> None:
+    """Score a model on clean against adversarial images."""
+
+    def work() -> "Evaluation":
+        evaluation = uaers_bench.evaluate(**arguments)
+        for warning in evaluation.warnings:
+            click.echo(f"Warning: {warning}", err=True)
+        return evaluation
+
+    report(work, as_json, show)
+
+
+def show(evaluation: "Evaluation", per_class: bool = True) -> None:
+    """Print the F1 of each class, and then, where the eye lands, the overall scores."""
+    from uaers_bench.core.results import TRACKS
+
+    rows: dict[str, Scores] = {"clean": evaluation.clean}
+    for number, scores in enumerate(evaluation.sets, 1):
+        attack = recipe.attack.name if (recipe := evaluation.record.sets[number - 1].recipe) else "set"
+        rows[f"{number} {attack}"] = scores
+    if per_class:
+        classes = zip(*(scores.per_class for scores in rows.values()), strict=True)
+        cells = ([each[0].name, *(f"{one.f1:.1f}" for one in each)] for each in classes)
+        table(["F1 by class", *rows], cells, right=range(1, len(rows) + 1))
+        click.echo()
+    if evaluation.worst_case and len(evaluation.sets) > 1:
+        rows["worst case"] = evaluation.worst_case
+
+    click.echo(f"{evaluation.record.model} on {evaluation.dataset} {evaluation.split}, in % with 95% intervals")
+    figures = {"OA": "oa", "mF1": "mf1", "SR": "sr", "OA gap": "oa_gap", "mF1 gap": "mf1_gap"}
+    cells = ([name, str(s.n), *(_figure(s, key) for key in figures.values())] for name, s in rows.items())
+    table(["Images", "n", *figures], cells, right=range(1, len(figures) + 2))
+    click.echo()
+    for number, scores in enumerate(evaluation.sets, 1):
+        click.echo(f"{number}  {scores.name}" + (f": {scores.recipe}" if scores.recipe else ""))
+        click.echo(f"   {scores.track.capitalize()} track. {TRACKS[scores.track]}")
+    if evaluation.saved_to:
+        click.echo(f"Saved to {evaluation.saved_to}")
+
+
+def _figure(scores: "Scores", key: str) -> str:
+    if not hasattr(scores, key):
+        return ""
+    low, high = getattr(scores, f"{key}_ci")
+    return f"{getattr(scores, key):.2f}\n{low:.1f}..{high:.1f}"

@@ -1,0 +1,54 @@
+"""`uaers-bench generate`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import uaers_bench
+from uaers_bench.cli import options
+from uaers_bench.cli.output import command_line, report
+
+if TYPE_CHECKING:
+    from uaers_bench.workflows.generate import SetSummary
+
+
+@click.command("generate")
+@options.once("--attack", metavar="A", required=True, help="See `list attacks`.")
+@options.once("--surrogate", metavar="M", help=f"{options.MODEL_HELP}  [default: resnet18]")
+@options.together(options.weights, options.recipe)
+@options.once("--epsilon", metavar="E", help="The budget with its unit: 16/255, or 1std (about 58/255).")
+@options.params
+@click.option("--out", metavar="DIR", help="Write here instead of in the store.")
+@options.together(options.dataset, options.split, options.limit, options.only, options.seed, options.device)
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
+    default="auto",
+    help="auto takes bf16 where the hardware has it.",
+)
+@options.together(options.batch_size, options.as_json)
+def command(as_json: bool, **arguments: Any) -> None:
+    """Make an adversarial set. The same command resumes it."""
+
+    def show_with_next_step(made: "SetSummary") -> None:
+        show(made)
+        target = made.folder if arguments["out"] else made.name
+        step = command_line("evaluate", "--set", target, "--model", "MODEL", dataset=made.dataset, split=made.split)
+        click.echo(f"Score it with: {step}")
+
+    report(lambda: uaers_bench.generate(**arguments), as_json, show_with_next_step)
+
+
+def show(made: "SetSummary") -> None:
+    """Print what a set does to its surrogate, and how visible it is."""
+    from uaers_bench.core.results import TRACKS
+
+    psnr = "infinite" if made.psnr is None else f"{made.psnr:.1f} dB"
+    click.echo(f"{made.recipe}, on {made.n:,} {made.dataset} {made.split} images ({made.generated:,} new)")
+    click.echo(f"  Surrogate's success rate  {made.sr:.2f}%")
+    click.echo(f"  PSNR                      {psnr}")
+    click.echo(f"  Largest change            {made.linf}/255")
+    if made.zero_gradient:
+        click.echo(f"  Zero gradient             {made.zero_gradient:,} images, which are unchanged")
+    click.echo(f"  Track                     {made.track}. {TRACKS[made.track]}")
+    click.echo(f"  Folder                    {made.folder}")

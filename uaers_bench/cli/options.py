@@ -1,0 +1,65 @@
+"""Options that several commands share. Each is named as the Python function's argument is."""
+
+import csv
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _ids(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    rows = csv.reader((line for value in values for line in value.splitlines()), skipinitialspace=True)
+    return [cell.strip() for row in rows for cell in row if cell.strip()] if values else None
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in values:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not equals or key in pairs:
+            raise click.BadParameter(f"{text!r}: write KEY=VALUE, and each key once.")
+        pairs[key] = value
+    return pairs
+
+
+def _single(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    if len(values) > 1:
+        raise click.BadParameter("give it once.")
+    return values[0] if values else None
+
+
+def once(*names: str, **settings: Any) -> Callable[[F], F]:
+    """Declare an option that refuses a second value, where click would silently keep the last."""
+    return click.option(*names, multiple=True, callback=_single, **settings)
+
+
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    """Apply options in the order in which they are listed."""
+
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+MODEL_HELP = "A name from `list models`, timm/<id>, or a .py file."
+
+model = once("--model", metavar="M", required=True, help=MODEL_HELP)
+weights = once("--weights", metavar="FILE", help="Safetensors or a .pth state dict. Without it, train on first use.")
+recipe = once("--recipe", metavar="R", help="How to train it; see `list recipes`.  [default: its own, mostly probe]")
+params = click.option("--param", "params", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="A setting.")
+dataset = click.option("--dataset", metavar="NAME", default="ucm", help="See `list datasets`.")
+split = click.option(
+    "--split", type=click.Choice(["test", "train", "val"]), default="test", help="Only test is ranked."
+)
+limit = click.option("--limit", metavar="N", type=click.IntRange(1), help="N images, spread evenly over the classes.")
+only = click.option("--only", metavar="ID,ID", multiple=True, callback=_ids, help="Only these images.")
+seed = click.option("--seed", metavar="N", default=0, help="Of every random draw.")
+device = click.option("--device", metavar="NAME", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+batch_size = click.option("--batch-size", metavar="N", type=click.IntRange(1), help="[default: suits the device]")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+protocol = click.option("--protocol", metavar="DIR", help="The authors' lists and virtual images, if you have them.")

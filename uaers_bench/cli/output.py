@@ -1,0 +1,43 @@
+"""Printing results, as tables or as JSON."""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from typing import TypeVar
+
+import click
+from pydantic import BaseModel
+
+R = TypeVar("R", bound=BaseModel)
+
+
+def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> None:
+    """Do the work and print its result. What a model prints meanwhile goes to stderr."""
+    with redirect_stdout(sys.stderr):
+        result = work()
+    if as_json:
+        click.echo(result.model_dump_json(indent=2))
+    else:
+        show(result)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
+    """Print a table of plain text. In a pipe or a file no cell is wrapped, and nothing is ever cut off."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    numeric = set(right)
+    for at, title in enumerate(header):
+        grid.add_column(title, justify="right" if at in numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000).print(grid)
+
+
+def command_line(*words: str, dataset: str, split: str = "test") -> str:
+    """Spell a command that can be pasted into a shell."""
+    options = [*(["--dataset", dataset] if dataset != "ucm" else []), *(["--split", split] if split != "test" else [])]
+    return shlex.join(["uaers-bench", *words, *options])

@@ -1,0 +1,35 @@
+"""`uaers-bench train`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import uaers_bench
+from uaers_bench.cli import options
+from uaers_bench.cli.output import command_line, report
+
+if TYPE_CHECKING:
+    from uaers_bench.workflows.train import TrainingSummary
+
+
+@click.command("train")
+@options.together(options.model, options.recipe, options.params)
+@click.option("--out", metavar="FILE", help="Also save the weights as this .safetensors file.")
+@click.option("--hold-out-val", is_flag=True, help="Leave the val fold out, and report the accuracy on it.")
+@options.together(options.dataset, options.limit, options.seed, options.device, options.batch_size, options.as_json)
+def command(as_json: bool, **arguments: Any) -> None:
+    """Train a model on the training split."""
+
+    def show(trained: "TrainingSummary") -> None:
+        state = "was already trained" if trained.reused else "is trained"
+        click.echo(f"{trained.model} {state} by {trained.recipe} on {trained.n:,} {trained.dataset} images")
+        if trained.val_oa is not None:
+            click.echo(f"OA on the held-out val fold: {trained.val_oa:.2f}%")
+        words = ["evaluate", "--model", arguments["model"]]
+        if any(arguments[key] for key in ("params", "out", "hold_out_val", "limit", "seed", "batch_size")):
+            words += ["--weights", trained.weights]
+        elif arguments["recipe"]:
+            words += ["--recipe", arguments["recipe"]]
+        click.echo(f"Score it with: {command_line(*words, dataset=trained.dataset)}")
+
+    report(lambda: uaers_bench.train(**arguments), as_json, show)

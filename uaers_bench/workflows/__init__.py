@@ -1,0 +1,1 @@
+"""One file per job. Each makes whatever it finds missing."""

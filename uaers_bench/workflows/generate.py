@@ -1,0 +1,130 @@
+"""`generate`: make an adversarial set."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from uaers_bench.core.catalogue.attacks import STANDARD_ATTACK
+from uaers_bench.core.dataset import SplitName
+from uaers_bench.core.recipes import Precision, SetRecipe
+from uaers_bench.core.results import Track
+from uaers_bench.core.schema import Frozen
+from uaers_bench.data.manifest import present, read_manifest
+from uaers_bench.data.set_reader import open_set
+from uaers_bench.data.store import StoredDataset
+from uaers_bench.models.resolve import ModelRef
+from uaers_bench.runtime.device import PrecisionChoice, pick_device
+from uaers_bench.workflows.datasets import PathLike
+from uaers_bench.workflows.plan import prepare
+from uaers_bench.workflows.set_request import SetRequest
+
+
+class SetSummary(Frozen):
+    """What `generate` returns. The figures cover the `n` selected images, whichever run made them."""
+
+    name: str
+    folder: str
+    dataset: str
+    synthetic: bool
+    split: SplitName
+    track: Track
+    complete: bool
+    recipe: str
+    recipe_hash: str
+    precision: Precision
+    n: int
+    generated: int  # By this run.
+    sr: float  # The surrogate's success rate in percent, clean mistakes included.
+    psnr: float | None  # In dB, from the mean squared change of all pixels; None if nothing changed.
+    linf: int  # The largest change, in 8-bit levels.
+    zero_gradient: int  # Images left as they were, because the surrogate gave no gradient.
+
+
+def generate(
+    attack: str,
+    *,
+    surrogate: ModelRef | None = None,
+    weights: PathLike | None = None,
+    recipe: str | None = None,
+    epsilon: str | None = None,
+    params: Mapping[str, object] | None = None,
+    out: PathLike | None = None,
+    dataset: str = "ucm",
+    split: SplitName = "test",
+    limit: int | None = None,
+    only: Sequence[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    precision: PrecisionChoice = "auto",
+    batch_size: int | None = None,
+) -> SetSummary:
+    """Attack a split and save the images. The same call resumes, or extends, an unfinished set.
+
+    Args:
+        attack: A name from `list_attacks`.
+        surrogate: The model to take gradients from; by default the data set's standard one.
+        weights: The surrogate's weights. Without them it is trained on first use.
+        recipe: How to train it.
+        epsilon: The budget with its unit, such as `"16/255"` or `"1std"`.
+        params: Further settings of the attack.
+        out: A folder to write to, instead of the store.
+        dataset: The data set, fetched if it is missing.
+        split: Its split. For `val`, the surrogate is trained without that fold.
+        limit: Attack this many images, spread evenly over the classes.
+        only: Attack the images with these ids.
+        seed: Of the attack's random draws.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        precision: Of the surrogate's arithmetic.
+        batch_size: Images per batch. It changes the speed, not the result.
+    """
+    request = SetRequest(
+        attack,
+        dataset,
+        split,
+        pick_device(device),
+        surrogate=surrogate,
+        weights=weights,
+        recipe=recipe,
+        epsilon=epsilon,
+        params=params,
+        seed=seed,
+        precision=precision,
+        out=out,
+    )
+    data, samples = prepare(dataset, split, limit, only, sets=[request])
+    folder = request.folder(data)
+    if request.missing(data, samples) < len(samples):
+        open_set(folder, data, split, samples)  # Refuses to build on altered files.
+    generated = request.fill(data, samples, batch_size)
+
+    made, done = request.recipe(data), present(folder, read_manifest(folder))
+    images = [done[sample.id] for sample in samples]
+    mse = sum(image.mse for image in images) / len(images)
+    complete = len(done) == len(data.split(split))
+    return SetSummary(
+        name=folder.resolve().name,
+        folder=str(folder),
+        dataset=data.info.name,
+        synthetic=data.info.synthetic,
+        split=split,
+        track=track_of(made, data) if complete else "partial",
+        complete=complete,
+        recipe=str(made),
+        recipe_hash=made.hash,
+        precision=request.precision,
+        n=len(images),
+        generated=generated,
+        sr=100 * sum(image.fooled for image in images) / len(images),
+        psnr=10 * math.log10(255**2 / mse) if mse else None,
+        linf=max(image.linf for image in images),
+        zero_gradient=sum(image.zero_gradient for image in images),
+    )
+
+
+def track_of(recipe: SetRecipe | None, data: StoredDataset) -> Track:
+    """Name the track of a complete set."""
+    if recipe is None:
+        return "external"
+    if not data.index.train:
+        return "regenerated"
+    standard = SetRequest(STANDARD_ATTACK, data.info.name, recipe.split, pick_device("cpu"))
+    return "standard" if recipe == standard.recipe(data) else "regenerated"

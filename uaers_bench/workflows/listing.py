@@ -1,0 +1,82 @@
+"""`list`: what can be named on a command line. It imports no torch, and runs nobody's code."""
+
+from pydantic import JsonValue
+
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.catalogue.datasets import DATASETS
+from uaers_bench.core.catalogue.networks import NETWORKS
+from uaers_bench.core.catalogue.training import RECIPES
+from uaers_bench.core.registry import REGISTERED, plugins, submission_files
+
+Rows = list[dict[str, JsonValue]]
+
+
+def list_models() -> Rows:
+    """List the built-in models, those under `./submissions`, and those that installed packages offer."""
+
+    def row(name: str, kind: str, source: object, tap: str | None = None) -> dict[str, JsonValue]:
+        return {"name": name, "kind": kind, "source": str(source), "feature_layer": tap}
+
+    offered = plugins()
+    return [
+        *(row(n.name, "built-in", n.weights or "random start", n.feature_layer) for n in NETWORKS.values()),
+        *(row(name, "submission", path) for name, path in submission_files().items()),
+        *(row(plugin.name, "entry point", plugin.value) for plugin in offered),
+        *(
+            row(model.name, "registered", model.build.__module__, model.feature_layer)
+            for model in REGISTERED.values()
+            if all(plugin.name != model.name for plugin in offered)
+        ),
+    ]
+
+
+def list_attacks() -> Rows:
+    """List the attacks, with their settings' defaults."""
+    return [
+        {"name": row.name, "summary": row.summary, "source": row.source, "settings": row.applicable}
+        for row in ATTACKS.values()
+    ]
+
+
+def list_recipes() -> Rows:
+    """List the training recipes, with their settings' defaults."""
+    return [{"name": row.name, "summary": row.summary, "settings": row.applicable} for row in RECIPES.values()]
+
+
+def list_datasets() -> Rows:
+    """List the built-in data sets, and any others in the store."""
+    from uaers_bench.data.store import find_dataset, stored_names
+
+    rows: Rows = []
+    for name in dict.fromkeys([*DATASETS, *stored_names()]):
+        data, known = find_dataset(name), DATASETS.get(name)
+        rows.append(
+            {
+                "name": name,
+                "title": known.title if known else "Your own class folders",
+                "classes": len(data.info.classes if data else DATASETS[name].classes),
+                "train": len(data.index.train) if data else DATASETS[name].train_size,
+                "test": len(data.index.test) if data else DATASETS[name].test_size,
+                "stored": data is not None,
+                "terms": known.terms if known else None,
+            }
+        )
+    return rows
+
+
+def list_sets() -> Rows:
+    """List the adversarial sets in the store. All are regenerated; none is the released UAE-RS."""
+    from uaers_bench.data.manifest import present, stored_sets
+
+    return [
+        {
+            "name": folder.name,
+            "dataset": manifest.dataset,
+            "split": manifest.recipe.split,
+            "n": (count := len(present(folder, manifest))),
+            "complete": count == manifest.split_size,
+            "recipe": str(manifest.recipe),
+            "folder": str(folder),
+        }
+        for folder, manifest in stored_sets().items()
+    ]

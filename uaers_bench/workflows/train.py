@@ -1,0 +1,95 @@
+"""`train`: train a model by a recipe, and keep its weights."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from uaers_bench.core.errors import UaersError
+from uaers_bench.core.files import atomic
+from uaers_bench.core.hashing import file_digest
+from uaers_bench.core.schema import Frozen
+from uaers_bench.models.resolve import ModelRef
+from uaers_bench.models.weights import SUFFIX
+from uaers_bench.runtime.device import pick_batch_size, pick_device
+from uaers_bench.workflows.datasets import PathLike
+from uaers_bench.workflows.model_choice import ModelChoice
+from uaers_bench.workflows.plan import prepare
+
+
+class TrainingSummary(Frozen):
+    """What `train` returns."""
+
+    model: str
+    dataset: str
+    synthetic: bool
+    recipe: str
+    n: int
+    weights: str
+    sha256: str
+    reused: bool  # Whether the store already had these weights.
+    val_oa: float | None  # In percent, if the val fold was held out.
+
+
+def train(
+    model: ModelRef,
+    *,
+    recipe: str | None = None,
+    params: Mapping[str, object] | None = None,
+    out: PathLike | None = None,
+    hold_out_val: bool = False,
+    dataset: str = "ucm",
+    limit: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    batch_size: int | None = None,
+) -> TrainingSummary:
+    """Train on the training split, and save the weights in the store as safetensors.
+
+    Args:
+        model: As for `evaluate`. A live module is copied, not changed.
+        recipe: A name from `list_recipes`; by default the model's own.
+        params: Settings of the recipe, such as `{"epochs": 2}`.
+        out: A new `.safetensors` file to hold a copy.
+        hold_out_val: Leave the val fold out, and report the accuracy on it.
+        dataset: The data set, fetched if it is missing.
+        limit: Train on this many images, spread evenly over the classes.
+        seed: Of the new layers, the order of the images and any dropout.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        batch_size: Images per batch. In a recipe that has a batch size, it is that setting.
+    """
+    target = Path(out).expanduser() if out else None
+    if target and target.suffix != SUFFIX:
+        raise UaersError(f"Weights are saved as safetensors. End the name {target} with {SUFFIX}.")
+    on = pick_device(device)
+    choice = ModelChoice(model, on, recipe=recipe, params=params, seed=seed, hold_out_val=hold_out_val, limit=limit)
+    if not choice.recipe or not choice.settings:
+        raise UaersError(f"{choice.spec.name} has no recipe of its own. Choose one with --recipe.")
+    if "batch_size" in choice.recipe.applicable:
+        choice.settings = choice.recipe.configure(params or {}, batch_size=batch_size)
+
+    data, _ = prepare(dataset, "train", None, None, models=[choice])
+    stored = choice.trained_file(data)
+    reused = stored.exists()
+    if target and target.exists() and not (reused and file_digest(target) == file_digest(stored)):
+        raise UaersError(f"{target} exists and holds other weights. Choose another name, or delete it.")
+    choice.load(data, batch_size)
+    if target:
+        with atomic(target) as scratch:
+            shutil.copyfile(stored, scratch)
+
+    val_oa = None
+    if hold_out_val:
+        val, size = data.split("val"), pick_batch_size(batch_size, on, data.info.image_size)
+        classes = choice.scorer(data).predict(data.read, val, size, seed, "val").classes
+        val_oa = 100 * sum(classes[sample.id] == sample.label for sample in val) / len(val)
+    return TrainingSummary(
+        model=choice.spec.name,
+        dataset=data.info.name,
+        synthetic=data.info.synthetic,
+        recipe=str(choice.recipe.choice(choice.settings)),
+        n=len(choice.samples(data)),
+        weights=str(target or stored),
+        sha256=file_digest(stored),
+        reused=reused,
+        val_oa=val_oa,
+    )
