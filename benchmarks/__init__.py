@@ -1,0 +1,1 @@
+"""Side-by-side timings. They are not part of the package."""

@@ -15,7 +15,7 @@ def pick_device(name: str) -> torch.device:
     """Resolve `auto` to CUDA, MPS or the CPU, and check that any other choice is there."""
     counts = {"cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
     if name == "auto":
-        return torch.device(next((kind for kind, count in counts.items() if count()), "cpu"))
+        name = next((kind for kind, count in counts.items() if count()), "cpu")
     kind, colon, index = name.lower().partition(":")
     if kind not in ("cpu", *counts) or (colon and not index.isdecimal()):
         raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:0", "mps"])

@@ -19,7 +19,7 @@ def _gmacs_per_second(device: torch.device, precision: Precision) -> float:
     inputs = inputs.contiguous(memory_format=torch.channels_last)
     weight = inputs.new_ones(128, 128, 3, 3)
     times = []
-    for _ in range(4):
+    for _ in range(12):
         start = time.perf_counter()
         F.conv2d(inputs, weight, padding=1)[0, 0, 0, 0].item()
         times.append(time.perf_counter() - start)

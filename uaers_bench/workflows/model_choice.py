@@ -134,6 +134,7 @@ class ModelChoice:
 
     def scorer(self, data: StoredDataset, batch_size: int | None = None) -> Scorer:
         """Return the finished model, ready to score."""
+        self.identity(data)  # Taken before scoring can change a model's state.
         module = in_float32(self.load(data, batch_size), self.device, rewrite=self.spec.ours)
         return Scorer(module, self.spec.name, data.info, self.device)
 

@@ -1,0 +1,90 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import uaers_bench
+from tests.helpers import SIDE, Server
+from uaers_bench.cli.main import main
+from uaers_bench.core import registry
+from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.data.layout import Entry
+from uaers_bench.data.store import write_dataset
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+if data := os.environ.get("UAERS_TEST_DATA"):
+    os.environ["UAERS_TEST_DATA"] = str(Path(data).resolve())  # Tests change the working folder.
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty store and working folder, with the download sources on loopback."""
+    monkeypatch.setenv("UAERS_HOME", str(tmp_path / "store"))
+    monkeypatch.setenv("UAERS_PROTOCOL_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("UAERS_TORCHVISION_URL", "http://127.0.0.1:9")
+    monkeypatch.delenv("UAERS_DEBUG", raising=False)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    yield tmp_path / "store"
+    registry.REGISTERED.clear()
+
+
+@pytest.fixture
+def toy():
+    """Red, green and blue noise: 15 training and 8 test images a class, with patches of pure black and white."""
+    rng = np.random.default_rng(0)
+    classes = ("red", "green", "blue")
+    entries, images = [], []
+    for label, name in enumerate(classes):
+        for number in range(23):
+            pixels = rng.integers(60, 180, (SIDE, SIDE, 3), dtype=np.uint8)
+            pixels[..., label] += 25
+            pixels[:3, :3], pixels[-3:, -3:] = 0, 255
+            entries.append(Entry(f"{name}{number}", f"{name}{number:02}", label, "train" if number < 15 else "test"))
+            images.append((entries[-1].file, pixels))
+    return write_dataset(DatasetInfo(name="toy", classes=classes, image_size=SIDE), entries, images, {})
+
+
+@pytest.fixture(scope="session")
+def finished_demo(tmp_path_factory):
+    root = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UAERS_HOME", str(root / "store"))
+        return root / "store", uaers_bench.demo(out=root / "page")
+
+
+@pytest.fixture
+def synthetic(finished_demo, home):
+    """A copy of the store that the demo leaves."""
+    shutil.copytree(finished_demo[0], home)
+
+
+@pytest.fixture
+def cli():
+    def run(*words, code=0):
+        result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server that stands in for the Hub and every other source."""
+    with Server() as running:
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
+        monkeypatch.setenv("UAERS_PROTOCOL_URL", running.url)
+        monkeypatch.setenv("UAERS_TORCHVISION_URL", running.url)
+        # The Hub client read HF_ENDPOINT when it was imported.
+        template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", running.url)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        yield running

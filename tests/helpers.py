@@ -1,0 +1,172 @@
+import io
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+ROOT = Path(__file__).parents[1]
+SIDE = 32
+COMMAND = [sys.executable, "-m", "uaers_bench"]
+
+MODEL_FILE = """
+import torch
+from uaers_bench import register_model
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = torch.nn.MaxPool2d(2)
+
+    def forward(self, x):
+        return {output}
+
+@register_model({name!r}, feature_layer="pool")
+def build(dataset):
+    return Net()
+"""
+
+
+class Colour(nn.Module):
+    """Right on every clean toy image: the logits are the mean of each channel."""
+
+    feature_layer = "pool"
+
+    def __init__(self):
+        super().__init__()
+        self.pool = nn.AvgPool2d(2)
+        self.gain = nn.Parameter(torch.tensor(20.0))
+
+    def forward(self, x):
+        return self.gain * self.pool(x).mean((2, 3))
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def textured(seed=0):
+    """A random network, whose gradient differs from pixel to pixel."""
+    torch.manual_seed(seed)
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(8, 8, 3), nn.Dropout(0.3), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 3)),
+    )
+    model.feature_layer = "3"
+    return model.eval()
+
+
+def unsettle(model):
+    """Give batch norms statistics that matter, some with negative scales."""
+    generator = torch.Generator().manual_seed(0)
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.running_mean.normal_(0, 0.2, generator=generator)
+            layer.running_var.uniform_(0.8, 1.6, generator=generator)
+            layer.bias.data.normal_(0, 0.2, generator=generator)
+            layer.weight.data.uniform_(-0.3, 1, generator=generator)
+    return model.eval()
+
+
+def write_model(path, name="mine", output="20 * self.pool(x).mean((2, 3))"):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(MODEL_FILE.format(name=name, output=output))
+    return path
+
+
+def noise(seed=0, size=(SIDE, SIDE)):
+    return np.random.default_rng(seed).integers(0, 256, (*size, 3), dtype=np.uint8)
+
+
+def encoded(image, kind="PNG", **options):
+    buffer = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def write_files(folder, files):
+    for name, data in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    return Path(folder)
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def saved(folder, samples):
+    return np.stack([np.asarray(Image.open(Path(folder, f"{sample.id}_adv.png"))) for sample in samples])
+
+
+def cosine(a, b):
+    a, b = (np.asarray(each, float).ravel() for each in (a, b))
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def run(*words, **options):
+    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, check=False, **options)
+
+
+class Server(ThreadingHTTPServer):
+    """Serves `files` with ranges. Each of a path's `faults` takes the place of one answer."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.faults, self.requests = {}, {}, []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+        self.server.requests.append((self.path, start))
+        faults = self.server.faults.get(self.path)
+        fault = faults.pop(0) if faults else None
+        body = self.server.files.get(self.path)
+        if isinstance(fault, bytes):
+            return self.answer(200, fault)
+        if isinstance(fault, int) or body is None:
+            return self.answer(fault or 404)
+        if start >= len(body):
+            return self.answer(416)
+        headers = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} if start else {}
+        return self.answer(206 if start else 200, body[start:], headers, cut=fault == "cut")
+
+    def answer(self, status, body=b"", headers=None, cut=False):
+        self.send_response(status)
+        for key, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[: len(body) * 2 // 3] if cut else body)
+
+    do_HEAD = do_GET  # noqa: N815
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,101 @@
+"""Against the output of the UAE-RS authors' scripts, and the accuracy of an independent implementation."""
+
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file, save_file
+
+from tests.helpers import ROOT, cosine, run, saved
+from uaers_bench import data_import, evaluate, generate
+from uaers_bench.core.dataset import select
+
+
+def test_the_imported_pixels_have_the_reference_sums(ucm):
+    sums = {split: ucm.read(ucm.split(split)).sum((0, 1, 2), dtype=np.int64).tolist() for split in ("train", "test")}
+    assert sums == {"train": [8564465449, 8656094203, 7963988206], "test": [8429273757, 8542042378, 7846195462]}
+
+
+def test_the_authors_lists_are_recognised(ucm, reference, capsys):
+    data_import("ucm", reference / "data" / "ucm", protocol=reference / "data" / "ucm-protocol")
+    assert "authors'" not in capsys.readouterr().err
+
+
+@pytest.fixture
+def weights(pretrained, reference):
+    state = pretrained("resnet18").network.state_dict()
+    save_file(state | load_file(reference / "conformance" / "resnet18-ucm-head.safetensors"), "surrogate.safetensors")
+    return "surrogate.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("attack", "each", "mean"), [("fgsm-linf", 0.999, 0.999), ("mixup", 0.96, 0.98), ("mixcut", 0.96, 0.975)]
+)
+def test_perturbations_point_where_the_authors_do(ucm, reference, weights, attack, each, mean):
+    ids = ["airplane55", "airplane86", "harbor30"]
+    generate(attack, weights=weights, only=ids, precision="fp32", device="cpu", out="set")
+    samples = select(ucm.split("test"), None, ids)
+    clean = ucm.read(samples).astype(int)
+    ours, theirs = (saved(folder, samples) - clean for folder in ("set", reference / "conformance" / attack))
+    cosines = list(map(cosine, ours, theirs))
+    assert min(cosines) >= each
+    assert np.mean(cosines) >= mean
+
+
+def test_the_reference_surrogate_gets_982_right(reference, weights):
+    evaluation = evaluate("resnet18", weights=weights, sets=reference / "conformance" / "mixcut")
+    assert round(evaluation.clean.oa * 10.5) == 982
+
+
+VICTIMS = [("resnet18", "paper"), ("resnet18", "probe"), ("densenet121", "probe"), ("inception_v3", "probe")]
+CLEAN = [95.2, 93.3, 92.4, 88.1]
+
+
+def row(attack, recipe, psnr, accuracies, slow=True, **options):
+    name = "-".join([attack, recipe, *options])
+    return pytest.param(attack, recipe, options, psnr, accuracies, id=name, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.fixture
+def fifth(ucm):
+    return [sample.id for sample in ucm.split("test")[::5]]
+
+
+@pytest.mark.parametrize(
+    ("attack", "recipe", "options", "psnr", "accuracies"),
+    [
+        row("mixcut", "probe", 22.1, [None, 1.0, 10.0, 28.1], slow=False),
+        row("mixcut", "probe", 22.1, [5.7, None, None, None]),
+        row("mixup", "probe", 20.5, [13.3, 5.2, 16.2, 38.6]),
+        row("fgsm-linf", "paper", 35.4, [33.3, 33.3, 74.8, 75.7]),
+        row("ifgsm-linf", "paper", 27.8, [0.0, 1.0, 35.2, 40.0]),
+        row("mixup", "paper", 18.6, [9.5, 9.5, 28.1, 43.8]),
+        row("mixcut", "paper", 21.6, [1.0, 0.5, 11.4, 29.0], precision="fp32"),
+        row("mixcut", "paper", 21.6, [1.0, 1.0, 12.4, 27.6]),
+        row("mixcut", "paper", 21.1, [1.4, 2.9, 6.7, 23.3], params={"mix_loss": "kl"}),
+    ],
+)
+def test_attacks_are_as_strong_as_the_independent_ones(pretrained, fifth, attack, recipe, options, psnr, accuracies):
+    for name, _ in VICTIMS:
+        pretrained(name)
+    made = generate(attack, recipe=recipe, only=fifth, **options)
+    measured, expected = {}, {}
+    for victim, clean, attacked in zip(VICTIMS, CLEAN, accuracies, strict=True):
+        if attacked is not None:
+            evaluation = evaluate(victim[0], recipe=victim[1], sets=made.name, only=fifth)
+            measured |= {(*victim, "clean"): evaluation.clean.oa, victim: evaluation.sets[0].oa}
+            expected |= {(*victim, "clean"): clean, victim: attacked}
+    print(made.psnr, measured)
+    assert measured == pytest.approx(expected, abs=5)
+    assert made.psnr == pytest.approx(psnr, abs=1)
+
+
+def test_the_worked_example_really_helps_and_runs_again_offline(pretrained, fifth, server):
+    shutil.copytree(ROOT / "submissions" / "my_defense", "submissions/my_defense")
+    pretrained("resnet18")
+    evaluation = evaluate("my_defense", sets="standard", only=fifth)
+    assert evaluation.clean.oa == pytest.approx(88, abs=5)
+    assert evaluation.sets[0].oa == pytest.approx(60, abs=10)
+    server.requests.clear()
+    done = run("evaluate", "--model", "my_defense", "--set", "standard", "--only", ",".join(fifth[:3]))
+    assert (done.returncode, server.requests) == (0, [])
