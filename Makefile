@@ -26,3 +26,4 @@ lint: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.generate
+	$(BIN)/python -m benchmarks.board

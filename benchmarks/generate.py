@@ -1,11 +1,7 @@
 """Time `uaers-bench generate` beside the baseline: whole processes, from start-up to the last PNG."""
 
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import click
@@ -13,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 import uaers_bench
+from benchmarks.timing import timed
 from uaers_bench.cli.output import table
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.networks import NETWORKS
@@ -20,20 +17,6 @@ from uaers_bench.core.dataset import select
 from uaers_bench.data.virtual import virtual_pixels
 from uaers_bench.runtime.device import describe, pick_device, pick_precision
 from uaers_bench.workflows.datasets import ensure_dataset
-
-# A child's peak memory starts at its parent's, so a small process in between does the measuring.
-_MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
-
-
-def timed(*arguments: str | os.PathLike[str]) -> tuple[float, float]:
-    """Run a Python module. Return its seconds and its peak memory in GB."""
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", _MEASURE, sys.executable, "-m", *arguments])
-    return time.perf_counter() - start, int(peak) / 1e9
 
 
 @click.command(context_settings={"show_default": True})
@@ -55,7 +38,7 @@ def main(attack: str, surrogate: str, weights: str | None, limit: int, device: s
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         shutil.copyfile(weights or uaers_bench.train(surrogate, device=device).weights, folder / "weights.safetensors")
-        Image.fromarray(virtual_pixels(data, attack, settings.n_mix, 0)).save(folder / "virtual.png")
+        Image.fromarray(virtual_pixels(data, attack, settings, 0)).save(folder / "virtual.png")
         for sample, pixels in zip(samples, clean, strict=True):
             Image.fromarray(pixels).save(folder / f"{sample.id}.png")
         (folder / "list.txt").write_text("".join(f"{sample.id}.png {sample.label}\n" for sample in samples))

@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import uaers_bench
 from tests.helpers import SIDE, Server
+from tests.hub import Hub
 from uaers_bench.cli.main import main
 from uaers_bench.core import registry
 from uaers_bench.core.dataset import DatasetInfo
@@ -28,6 +29,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("UAERS_HOME", str(tmp_path / "store"))
     monkeypatch.setenv("UAERS_PROTOCOL_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("UAERS_TORCHVISION_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("UAERS_RELEASED_URL", "http://127.0.0.1:9")
+    monkeypatch.delenv("UAERS_HUB_REPO", raising=False)
     monkeypatch.delenv("UAERS_DEBUG", raising=False)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
@@ -76,15 +79,39 @@ def cli():
 
 
 @pytest.fixture
-def server(monkeypatch):
-    """A loopback server that stands in for the Hub and every other source."""
-    with Server() as running:
-        monkeypatch.setenv("HF_ENDPOINT", running.url)
-        monkeypatch.setenv("UAERS_PROTOCOL_URL", running.url)
-        monkeypatch.setenv("UAERS_TORCHVISION_URL", running.url)
-        # The Hub client read HF_ENDPOINT when it was imported.
-        template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", running.url)
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+def board(toy, monkeypatch):
+    """A pinned board for the toy data, whose suite adds a weak set to the standard one."""
+    monkeypatch.setattr("uaers_bench.core.catalogue.datasets.DEFAULT_SURROGATE", "small_cnn")
+    path, weak = Path("leaderboard/board.toml"), 'weak]\nattack = "fgsm-linf"\nparams = { epsilon = "1/255" }'
+    path.parent.mkdir()
+    path.write_text(f"[datasets.toy.sets.{weak}")
+    pins = str(uaers_bench.data_pin("toy"))
+    path.write_text(pins.replace("images =", 'suite = ["standard", "weak"]\nimages =').replace("weak]", weak) + "\n")
+    return path
+
+
+def stand_in(running, monkeypatch):
+    for name in ("HF_ENDPOINT", "UAERS_PROTOCOL_URL", "UAERS_TORCHVISION_URL"):
+        monkeypatch.setenv(name, running.url)
+    monkeypatch.setenv("UAERS_RELEASED_URL", f"{running.url}/released")
+    monkeypatch.setenv("HF_TOKEN", "hf_loopback")
+    # The Hub client read its settings when it was imported.
+    template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
+    settings = {"ENDPOINT": running.url, "HUGGINGFACE_CO_URL_TEMPLATE": template}
+    for name, value in (settings | {"HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_XET": True}).items():
+        monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+    with running:
         yield running
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A file server on loopback, in the place of every download source."""
+    yield from stand_in(Server(), monkeypatch)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """The same, with the Hub's API. The clients do not wait between their tries."""
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    yield from stand_in(Hub(), monkeypatch)

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 import threading
@@ -10,6 +11,10 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+
+import uaers_bench
+from uaers_bench.board.saved import SavedResult
+from uaers_bench.core.scores import headlines
 
 ROOT = Path(__file__).parents[1]
 SIDE = 32
@@ -86,6 +91,24 @@ def write_model(path, name="mine", output="20 * self.pool(x).mean((2, 3))"):
     return path
 
 
+def submit(name, output="20 * self.pool(x).mean((2, 3))", toml="", sets=("suite",), dataset="toy", **options):
+    """Write a submission, and save its result."""
+    folder = write_model(f"submissions/{name}/model.py", name, output).parent
+    lines = {"name": f'name = "{name}"', "trained_on": 'trained_on = "train"'}
+    text = "\n".join([*(line for key, line in lines.items() if f"{key} =" not in toml), toml])
+    (folder / "submission.toml").write_text(text, encoding="utf-8")
+    return Path(uaers_bench.evaluate(name, dataset=dataset, sets=sets, save=True, **options).saved_to)
+
+
+def edit_result(path, edit, rescore=False):
+    """Change a saved result. With `rescore`, make its stated scores fit, as a careful cheat would."""
+    result = json.loads(path.read_text())
+    edit(result)
+    if rescore:
+        result["scores"] = headlines(SavedResult.model_validate(result))
+    path.write_text(json.dumps(result))
+
+
 def noise(seed=0, size=(SIDE, SIDE)):
     return np.random.default_rng(seed).integers(0, 256, (*size, 3), dtype=np.uint8)
 
@@ -128,8 +151,8 @@ def run(*words, **options):
 class Server(ThreadingHTTPServer):
     """Serves `files` with ranges. Each of a path's `faults` takes the place of one answer."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.faults, self.requests = {}, {}, []
 
@@ -142,10 +165,9 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
-        self.server.requests.append((self.path, start))
+        self.server.requests.append((self.path, self.start))
         faults = self.server.faults.get(self.path)
         fault = faults.pop(0) if faults else None
         body = self.server.files.get(self.path)
@@ -153,10 +175,19 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(200, fault)
         if isinstance(fault, int) or body is None:
             return self.answer(fault or 404)
-        if start >= len(body):
+        return self.send_part(body, {}, cut=fault == "cut")
+
+    @property
+    def start(self):
+        return int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+
+    def send_part(self, body, headers, cut):
+        if not self.start:
+            return self.answer(200, body, headers, cut)
+        if self.start >= len(body):
             return self.answer(416)
-        headers = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"} if start else {}
-        return self.answer(206 if start else 200, body[start:], headers, cut=fault == "cut")
+        span = {"Content-Range": f"bytes {self.start}-{len(body) - 1}/{len(body)}"}
+        return self.answer(206, body[self.start :], headers | span, cut)
 
     def answer(self, status, body=b"", headers=None, cut=False):
         self.send_response(status)

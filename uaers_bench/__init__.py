@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from uaers_bench.core.registry import register_model as register_model
     from uaers_bench.core.scores import Evaluation as Evaluation
     from uaers_bench.models.builders import backbone as backbone
+    from uaers_bench.models.pinned import load_weights as load_weights
+    from uaers_bench.models.pinned import weights_file as weights_file
     from uaers_bench.workflows.datasets import data_fetch as data_fetch
     from uaers_bench.workflows.datasets import data_import as data_import
     from uaers_bench.workflows.demo import demo as demo
@@ -24,9 +26,16 @@ if TYPE_CHECKING:
     from uaers_bench.workflows.listing import list_models as list_models
     from uaers_bench.workflows.listing import list_recipes as list_recipes
     from uaers_bench.workflows.listing import list_sets as list_sets
+    from uaers_bench.workflows.new import new as new
+    from uaers_bench.workflows.pin import data_pin as data_pin
+    from uaers_bench.workflows.set_export import sets_export as sets_export
+    from uaers_bench.workflows.set_fetch import sets_fetch as sets_fetch
+    from uaers_bench.workflows.set_fetch import sets_import as sets_import
+    from uaers_bench.workflows.set_publish import sets_publish as sets_publish
     from uaers_bench.workflows.tensors import load_dataset as load_dataset
     from uaers_bench.workflows.tensors import virtual_image as virtual_image
     from uaers_bench.workflows.train import train as train
+    from uaers_bench.workflows.verify import verify as verify
 else:
     _NAMES = {
         "attacks.live": ["attack"],
@@ -35,14 +44,21 @@ else:
         "core.registry": ["register_model"],
         "core.scores": ["Evaluation"],
         "models.builders": ["backbone"],
+        "models.pinned": ["load_weights", "weights_file"],
         "workflows.datasets": ["data_fetch", "data_import"],
         "workflows.demo": ["demo"],
         "workflows.evaluate": ["evaluate"],
         "workflows.generate": ["generate"],
         "workflows.leaderboard": ["leaderboard"],
         "workflows.listing": ["list_attacks", "list_datasets", "list_models", "list_recipes", "list_sets"],
+        "workflows.new": ["new"],
+        "workflows.pin": ["data_pin"],
+        "workflows.set_export": ["sets_export"],
+        "workflows.set_fetch": ["sets_fetch", "sets_import"],
+        "workflows.set_publish": ["sets_publish"],
         "workflows.tensors": ["load_dataset", "virtual_image"],
         "workflows.train": ["train"],
+        "workflows.verify": ["verify"],
     }
     _MODULES = {name: module for module, names in _NAMES.items() for name in names}
     __all__ = sorted(_MODULES)

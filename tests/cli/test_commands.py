@@ -72,6 +72,15 @@ def test_only_takes_ids_as_people_type_them(cli, toy):
         ("train --model resnet18 --param epochs=2", 1, "Unknown probe setting"),
         ("data import ucm nowhere", 1, "nowhere does not exist"),
         ("data import ../up .", 1, "cannot name a data set"),
+        ("evaluate", 2, "Missing option '--model'"),
+        ("sets fetch", 1, "no public copy of UAE-RS on the Hub is known"),
+        ("sets fetch nonsense", 1, "<owner>/<name>"),
+        ("sets publish standard", 1, "--repo"),
+        ("sets publish released --dataset vaihingen --out x", 1, "forbid passing it on"),
+        ("sets publish released --dataset Zürich_tiles --repo a/b", 1, "forbid passing it on"),
+        ("new resnet18", 1, "already taken"),
+        ("new ../up", 1, "cannot name"),
+        ("verify", 1, "repository's root"),
     ],
 )
 def test_bad_input_is_refused_before_any_work(cli, home, line, code, message):
@@ -88,10 +97,10 @@ def test_lists_print_names(cli, kind, name):
 
 
 @pytest.mark.parametrize(
-    "line", ["--help", "generate --help", "list models", "list datasets", "list sets", "leaderboard"]
+    "line", ["--help", "generate --help", "list models", "list datasets", "list sets", "leaderboard", "verify"]
 )
 def test_light_commands_import_no_torch_and_run_no_submission(line):
-    write_files("submissions/mine", {"model.py": b"raise SystemExit(9)"})
+    write_files("submissions/mine", {"model.py": b"raise SystemExit(9)", "submission.toml": b'name = "mine"'})
     script = "import sys; from uaers_bench.cli.main import main; main(standalone_mode=False); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True, check=True)
     assert "click" in done.stdout.split()

@@ -44,4 +44,4 @@ def test_whatever_shapes_a_set_changes_its_hash(change):
 def test_code_hashes_alike_however_it_was_saved():
     for name, text in {"a": b"x = 1\n", "b": b"\xef\xbb\xbfx = 1\r\n", "c": b"x = 2\n"}.items():
         Path(name).write_bytes(text)
-    assert code_digest([Path("a")]) == code_digest([Path("b")]) != code_digest([Path("c")])
+    assert code_digest({"m": Path("a")}) == code_digest({"m": Path("b")}) != code_digest({"m": Path("c")})

@@ -28,7 +28,7 @@ PAGE = b"<!DOCTYPE html><title>Quota exceeded</title>"
 
 
 @pytest.fixture
-def hub(server, monkeypatch):
+def source(server, monkeypatch):
     archive = zipped(IMAGES)
     server.files = {ARCHIVE: archive} | {f"/dataset/{name}": data for name, data in PROTOCOL_FILES.items()}
     pinned = replace(
@@ -41,33 +41,35 @@ def hub(server, monkeypatch):
     return server
 
 
-def test_fetch_follows_the_lists_and_then_needs_no_network(hub):
+def test_fetch_follows_the_lists_and_then_needs_no_network(source):
     summary = data_fetch("AID")
     assert (summary.classes[16], summary.classes[17], len(summary.classes)) == ("Park", "Parking", 30)
     test = find_dataset("aid").split("test")
     assert [(each.id, each.label) for each in test] == [("airport_10", 0), ("airport_1", 0), ("parking_2", 17)]
-    hub.requests.clear()
+    source.requests.clear()
     assert data_fetch("aid") == summary
     np.testing.assert_allclose(virtual_image("mixcut", dataset="aid").permute(1, 2, 0) * 255, VIRTUAL["mixcut"], 1e-5)
-    assert hub.requests == []
+    assert source.requests == []
+    built = virtual_image("mixcut", dataset="aid", params={"virtual": "built"})
+    assert not built.equal(virtual_image("mixcut", dataset="aid"))
 
 
-def test_a_later_run_resumes_a_cut_download(hub):
-    hub.faults[ARCHIVE] = ["cut", 403]
+def test_a_later_run_resumes_a_cut_download(source):
+    source.faults[ARCHIVE] = ["cut", 403]
     with pytest.raises(UaersError, match="The same command resumes"):
         data_fetch("aid")
     assert find_dataset("aid") is None
-    hub.requests.clear()
+    source.requests.clear()
     assert data_fetch("aid").test == 3
-    ((path, start),) = hub.requests
+    ((path, start),) = source.requests
     assert path == ARCHIVE
-    assert start > len(hub.files[ARCHIVE]) // 2
+    assert start > len(source.files[ARCHIVE]) // 2
 
 
 @pytest.mark.parametrize("path", [ARCHIVE, "/dataset/AID_test.txt"])
 @pytest.mark.parametrize(("fault", "cause"), [(PAGE, "web page"), (b"PK\x03\x04", "cut short"), (404, "404")])
-def test_a_bad_answer_is_never_kept_and_the_next_try_works(hub, home, path, fault, cause):
-    hub.faults[path] = [fault]
+def test_a_bad_answer_is_never_kept_and_the_next_try_works(source, home, path, fault, cause):
+    source.faults[path] = [fault]
     with pytest.raises(UaersError, match=rf"{cause}[\s\S]*uaers-bench data import aid AID.zip"):
         data_fetch("aid")
     assert not any(file.stat().st_size for file in home.glob(f"downloads/{Path(path).name}*"))
@@ -75,7 +77,7 @@ def test_a_bad_answer_is_never_kept_and_the_next_try_works(hub, home, path, faul
 
 
 @pytest.mark.parametrize("left", [PAGE, bytes(10**6)], ids=["short", "long"])
-def test_wrong_bytes_from_an_earlier_run_are_thrown_away(hub, home, left):
+def test_wrong_bytes_from_an_earlier_run_are_thrown_away(source, home, left):
     write_files(home / "downloads", {"AID.zip.part": left})
     assert data_fetch("aid").test == 3
 
@@ -88,7 +90,7 @@ def test_an_unreachable_source_gives_the_import_command(server):
     assert "Traceback" not in done.stderr
 
 
-def test_import_equals_fetch_however_the_lists_were_saved(hub, capsys):
+def test_import_equals_fetch_however_the_lists_were_saved(source, capsys):
     data_fetch("aid")
     fetched = find_dataset("aid").index
     lists = {

@@ -31,8 +31,6 @@ def test_missing_and_extra_images_are_named_and_the_rest_scored(either):
     (scores,) = evaluation.sets
     assert (scores.n, scores.complete, scores.track, evaluation.clean.n) == (22, False, "partial", 24)
     assert [note.split("\n  ")[1:] for note in evaluation.warnings] == [["red15", "blue22"], ["stranger_adv.png"]]
-    with pytest.raises(UaersError, match="complete sets"):
-        score(either, save=True)
 
 
 @pytest.mark.parametrize(

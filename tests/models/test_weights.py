@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from tests.helpers import unsettle
 from uaers_bench import DatasetInfo, UaersError, backbone
 from uaers_bench.core.recipes import ModelIdentity
-from uaers_bench.models.weights import Provenance, load_state, load_weights, save_weights, tensor_digest
+from uaers_bench.models.weights import Provenance, load_file_into, load_state, save_weights, tensor_digest
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 
@@ -59,7 +59,7 @@ def test_the_key_names_of_published_densenet_files_load():
 def test_a_state_dict_loads_as_people_save_it(wrap):
     source, model = (backbone("small_cnn", INFO) for _ in range(2))
     torch.save(wrap(source.network.state_dict()), "w.pth")
-    load_weights(model, Path("w.pth"), INFO)
+    load_file_into(model, Path("w.pth"), INFO)
     assert tensor_digest(model.state_dict()) == tensor_digest(source.state_dict())
 
 
@@ -78,7 +78,7 @@ def test_keys_match_strictly(edit, cause):
     edit(state)
     save_file(state, "w.safetensors")
     with pytest.raises(UaersError, match=cause):
-        load_weights(model, Path("w.safetensors"), INFO)
+        load_file_into(model, Path("w.safetensors"), INFO)
 
 
 class Payload:
@@ -101,7 +101,7 @@ class Payload:
 def test_a_file_of_more_than_tensors_is_refused_and_never_runs(write, name):
     write(Path(name))
     with pytest.raises(UaersError, match=r"state_dict\(\)"):
-        load_weights(backbone("small_cnn", INFO), Path(name), INFO)
+        load_file_into(backbone("small_cnn", INFO), Path(name), INFO)
     assert not Path("it ran").exists()
 
 
@@ -109,4 +109,4 @@ def test_weights_for_other_classes_are_refused():
     model = backbone("small_cnn", INFO)
     save_weights(model, Path("w.safetensors"), Provenance(model=ModelIdentity(name="m"), dataset=INFO))
     with pytest.raises(UaersError, match="classes of d"):
-        load_weights(model, Path("w.safetensors"), DatasetInfo(name="e", classes=("c", "b", "a")))
+        load_file_into(model, Path("w.safetensors"), DatasetInfo(name="e", classes=("c", "b", "a")))

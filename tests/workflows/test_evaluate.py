@@ -85,7 +85,7 @@ def test_the_model_sees_shuffled_pixels_alone_and_the_clean_ones_last(score):
     def seen(seed):
         batches = []
         score(Function(lambda x: batches.append(x) or x.mean((2, 3))), seed=seed, batch_size=24)
-        return batches[1:]  # The first is the check on noise.
+        return batches[-2:]  # The checks on noise come first.
 
     attacked, clean = seen(0)
     assert (clean.dtype, clean.is_contiguous(), clean.min(), clean.max()) == (torch.float32, True, 0, 1)

@@ -43,8 +43,8 @@ def attack(
             f"{attack} needs `virtual`, an image of shape {list(images.shape[1:])}. "
             f'uaers_bench.virtual_image("{attack}", dataset=...) gives a data set\'s own.'
         )
-    if "n_mix" in (params or {}):
-        raise UaersError("n_mix shapes the virtual image: give it to uaers_bench.virtual_image.")
+    if {"n_mix", "virtual"} & set(params or ()):
+        raise UaersError("n_mix and virtual shape the virtual image: give them to uaers_bench.virtual_image.")
     tap = feature_layer(row, settings, getattr(model, "feature_layer", None), type(model).__name__)
 
     device = images.device

@@ -1,45 +1,131 @@
 """Grouping scores that can be compared, and ranking each group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from uaers_bench.core.scores import Evaluation, SetScores
+from uaers_bench.board.config import STANDARD, SUITE, BoardConfig, label_digest
+from uaers_bench.board.entries import Entry
+from uaers_bench.core.catalogue.attacks import STANDARD_ATTACK
+from uaers_bench.core.catalogue.datasets import DATASETS
+from uaers_bench.core.comparison import chance_of_difference
+from uaers_bench.core.hashing import digest
+from uaers_bench.core.recipes import RELEASED
+
+Row = dict[str, Any]
+
+SIGNIFICANCE = 0.05
+FIGURES = ("oa", "clean_oa", "oa_gap", "mf1", "clean_mf1", "mf1_gap")
+MARKS = ("randomised", "extra_data", "trained_on_attack", "white_box")
+COLUMNS = (
+    *("dataset", "track", "rank", "tied_with_first", "name", "id", "status", "metric"),
+    *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high")),
+    *("parameters", *MARKS, "trained_on", "authors", "description"),
+)
+_TRACKS = (STANDARD, SUITE, RELEASED)
 
 
 @dataclass(frozen=True)
-class Row:
-    """One model on one board."""
+class Board:
+    """One ranking. A row has `COLUMNS`, with None for whatever is unknown."""
 
-    rank: int
-    name: str
-    evaluation: Evaluation
-    attacked: SetScores
-    white_box: bool  # Whether it is the very model that the set was made from.
+    dataset: str
+    track: str
+    anchor: str
+    metric: str  # What it is ranked by: a gap alone would reward a model that is always wrong.
+    rows: list[Row]
+    example: Entry | None  # A measured entry, which can describe the sets.
+    sets: Sequence[str]
 
 
-def rank(entries: Sequence[tuple[str, Evaluation]]) -> list[list[Row]]:
-    """Make a board for each recipe on the same clean images, with each data set's standard one first.
-
-    The order is by adversarial accuracy: a gap alone would reward a model that is always wrong.
-    """
-    candidates = [
-        (name, evaluation, scores, evaluation.record.model in record.recipe.surrogates)
-        for name, evaluation in entries
-        for scores, record in zip(evaluation.sets, evaluation.record.sets, strict=True)
-        if scores.complete and record.recipe and evaluation.split == "test"
-    ]
-    board = ["dataset", "other", "recipe", "hash", "images"]
-    table = pd.DataFrame(
-        [
-            (e.dataset, s.track != "standard", s.recipe, s.recipe_hash, e.record.split_digest, s.oa, name)
-            for name, e, s, _ in candidates
-        ],
-        columns=[*board, "oa", "name"],
+def rank(entries: Sequence[Entry], config: BoardConfig, reported: Sequence[Row] = ()) -> list[Board]:
+    """Make a board for each data set and track. Only equal recipes on equal clean images rank together."""
+    rows = [*(row for entry in entries for row in _rows(entry, config)), *reported]
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "inputs"]).astype({"inputs": "string"})
+    table["score"] = table["oa"].where(table["metric"] == "oa", table["mf1"]).astype(float)
+    # The paper's rows join the measured ones on the released set, if there are any.
+    table["inputs"] = (
+        table["inputs"].fillna(table.groupby(["dataset", "track"])["inputs"].transform("first")).fillna("")
     )
-    table["rank"] = table.groupby(board)["oa"].rank(method="min", ascending=False)
-    return [
-        [Row(int(place), *candidates[at]) for at, place in zip(group.index, group["rank"], strict=True)]
-        for _, group in table.sort_values(["rank", "name"]).groupby(board)
-    ]
+    board = ["dataset", "track", "inputs"]
+    table["rank"] = table[table["trained_on"] == "train"].groupby(board)["score"].rank(method="min", ascending=False)
+    table["unranked"] = table["rank"].isna()
+    table = table.sort_values(["unranked", "score", "name"], ascending=[True, False, True])
+
+    boards: list[Board] = []
+    for _, group in table.groupby(board):
+        members = [
+            dict.fromkeys(COLUMNS) | rows[at] | {"rank": None if pd.isna(place) else int(place)}
+            for at, place in zip(group.index, group["rank"], strict=True)
+        ]
+        first, *_ = members
+        _mark_ties(members, 0 if first["track"] == RELEASED else config.dataset(first["dataset"]).regeneration_margin)
+        measured: Row = next((row for row in members if "entry" in row), {})
+        anchor = f"{first['dataset']}-{first['track']}"
+        anchor += f"-{len(boards)}" if any(each.anchor == anchor for each in boards) else ""
+        example, sets = measured.get("entry"), measured.get("sets", ())
+        boards.append(Board(first["dataset"], first["track"], anchor, first["metric"], members, example, sets))
+    measured_data = {entry.result.dataset.name for entry in entries}
+    order = {name: at for at, name in enumerate(dict.fromkeys([*config.datasets, *DATASETS]))}
+    return sorted(
+        boards,
+        key=lambda b: (
+            b.dataset not in measured_data,
+            order.get(b.dataset, len(order)),
+            b.dataset,
+            _TRACKS.index(b.track),
+        ),
+    )
+
+
+def _rows(entry: Entry, config: BoardConfig) -> Iterator[Row]:
+    result, meta, clean = entry.result, entry.meta, entry.scoring.clean
+    tracks = {STANDARD: (STANDARD,), SUITE: config.dataset(result.dataset.name).suite, RELEASED: (RELEASED,)}
+    images = [result.split_digest, label_digest(result.dataset, result.labels)]
+    for track, names in tracks.items():
+        if not names or any(name not in entry.sets for name in names):
+            continue
+        sets = [entry.sets[name] for name in names]
+        predictions = entry.scoring.worst_case(sets)
+        scores = entry.scores[names[0]] if len(names) == 1 else entry.scoring.of_predictions(predictions)
+        attacks = {each.recipe.attack.name if each.recipe else STANDARD_ATTACK for each in sets}
+        row: Row = {
+            "dataset": result.dataset.name,
+            "track": track,
+            "name": meta.name,
+            "id": entry.id,
+            "status": entry.status(names),
+            "metric": "oa",
+            "parameters": result.parameters,
+            "randomised": meta.randomised or result.randomised,
+            "extra_data": bool(meta.extra_data),
+            "trained_on_attack": any(name.lower() in attacks for name in meta.trained_attacks),
+            "white_box": any(each.recipe and result.model in each.recipe.surrogates for each in sets),
+            "trained_on": meta.trained_on,
+            "authors": ", ".join(meta.authors),
+            "description": meta.description,
+            "inputs": digest([images, [each.recipe.hash if each.recipe else each.pixel_hash for each in sets]]),
+            "entry": entry,
+            "sets": names,
+            "right": predictions == entry.scoring.labels,
+        }
+        for figure in FIGURES:
+            source, key = (clean, figure.removeprefix("clean_")) if figure.startswith("clean_") else (scores, figure)
+            row[figure] = getattr(source, key)
+            row[f"{figure}_low"], row[f"{figure}_high"] = getattr(source, f"{key}_ci")
+        yield row
+
+
+def _mark_ties(rows: Sequence[Row], margin: float) -> None:
+    """Mark the ranked entries that cannot be told from the first, and the first if there are any."""
+    ranked = [row for row in rows if row["rank"]]
+    if not ranked:
+        return
+    best: NDArray[np.bool_] = ranked[0]["right"]
+    for row in ranked[1:]:
+        row["tied_with_first"] = chance_of_difference(best, row["right"], margin) >= SIGNIFICANCE
+    ranked[0]["tied_with_first"] = any(row["tied_with_first"] for row in ranked[1:])

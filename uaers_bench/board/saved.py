@@ -3,38 +3,49 @@
 import shutil
 from pathlib import Path
 
+from uaers_bench.board.submission import RESULTS, Submission
+from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import atomic, locked
-from uaers_bench.core.hashing import file_digest
+from uaers_bench.core.hashing import digest, file_digest
 from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import say
-from uaers_bench.core.registry import SUBMISSIONS
-from uaers_bench.core.results import Result, SetRecord
+from uaers_bench.core.results import Result
+from uaers_bench.core.scores import headlines
 
 
-def save_result(name: str, result: Result) -> Path:
-    """Add a result's sets to those saved for the same model. A changed model's old file is set aside."""
-    path = SUBMISSIONS / name / "results" / f"{result.dataset.name}.json"
+class SavedResult(Result):
+    """A result whose sets have the board's names, with its scores spelled out for readers."""
+
+    submission_hash: str
+    scores: dict[str, dict[str, float]]
+
+    @property
+    def hash(self) -> str:
+        """What a rerun is bound to. Fields at their default are left out, so a new field keeps it."""
+        return digest(self.model_dump(mode="json", exclude_defaults=True))
+
+
+def save_result(submission: Submission, result: Result) -> Path:
+    """Add a result's sets to those saved for the same model. Whatever that replaces is set aside."""
+    path = submission.folder / RESULTS / f"{result.dataset.name}.json"
     with locked(path):
-        old = Result.read(path) if path.exists() else None
-        if old and _subject(old) != _subject(result):
-            kept = in_store("replaced", f"{name}-{result.dataset.name}-{file_digest(path)[:12]}.json")
+        try:
+            old = SavedResult.read(path) if path.exists() else None
+        except UaersError:
+            old = None
+        if old and (old.submission_hash, _subject(old)) != (submission.hash, _subject(result)):
+            old = None
+        sets = {each.name: each for each in (*(old.sets if old else ()), *result.sets)}
+        if path.exists() and (old is None or any(sets[each.name] != each for each in old.sets)):
+            kept = in_store("replaced", f"{submission.id}-{path.stem}-{file_digest(path)[:12]}.json")
             with atomic(kept) as scratch:
                 shutil.copyfile(path, scratch)
-            say(f"{path} was of another model, seed or copy of the data. It is now at {kept}")
-            old = None
-        sets: dict[str, SetRecord] = {}
-        for each in (*result.sets, *(old.sets if old else ())):
-            sets.setdefault(each.recipe.hash if each.recipe else each.pixel_hash, each)
-        result.model_copy(update={"sets": tuple(sets[key] for key in sorted(sets))}).write(path)
+            say(f"{path} held scores of another model or other pixels. A copy of it is at {kept}")
+        merged = result.model_copy(update={"sets": tuple(sets[name] for name in sorted(sets))})
+        SavedResult(**dict(merged), submission_hash=submission.hash, scores=headlines(merged)).write(path)
     return path
 
 
 def _subject(result: Result) -> object:
-    """What must be equal for two results' predictions to belong together."""
-    return result.model, result.split_digest, result.seed
-
-
-def saved_results() -> list[tuple[str, Result]]:
-    """Read every saved result, with its entry's name."""
-    paths = sorted(SUBMISSIONS.glob("[!.]*/results/[!.]*.json"))
-    return [(path.parents[1].name, Result.read(path)) for path in paths]
+    """What must be equal for two results' predictions to belong together. Float rounding need not be."""
+    return result.model.model_copy(update={"behaviour": None}), result.split_digest, result.seed

@@ -40,6 +40,14 @@ def import_(as_json: bool, **arguments: Any) -> None:
     report(lambda: uaers_bench.data_import(**arguments), as_json, _show)
 
 
+@command.command("pin")
+@click.argument("name")
+@options.as_json
+def pin(as_json: bool, name: str) -> None:
+    """Print a data set's digests, for leaderboard/board.toml."""
+    report(lambda: uaers_bench.data_pin(name), as_json, lambda pins: click.echo(str(pins)))
+
+
 def _show(data: "DatasetSummary") -> None:
     click.echo(f"{data.name}: {len(data.classes)} classes, {data.train:,} training and {data.test:,} test images")
     click.echo(f"Stored in {data.folder}")

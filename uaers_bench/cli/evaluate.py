@@ -13,19 +13,23 @@ if TYPE_CHECKING:
 
 
 @click.command("evaluate")
-@options.together(options.model, options.weights, options.recipe)
+@options.once("--model", metavar="M", help=options.MODEL_HELP)
+@options.together(options.weights, options.recipe)
 @click.option(
     "--set",
     "sets",
     metavar="NAME_OR_DIR",
     multiple=True,
-    help="A folder, a stored set, an attack or `standard`.  [default: standard, and all complete stored sets]",
+    help="A folder, a stored set, an attack, standard, suite or released.  [default: all complete ones]",
 )
+@options.once("--predictions", metavar="CSV", help="Score the answers to a `sets export` instead of a model.")
 @click.option("--save", is_flag=True, help="Save the result under ./submissions, for the leaderboard.")
 @options.together(options.dataset, options.split, options.limit, options.only)
 @options.together(options.seed, options.device, options.batch_size, options.as_json)
 def command(as_json: bool, **arguments: Any) -> None:
     """Score a model on clean against adversarial images."""
+    if not arguments["model"] and not arguments["predictions"]:
+        raise click.UsageError("Missing option '--model' (or '--predictions').")
 
     def work() -> "Evaluation":
         evaluation = uaers_bench.evaluate(**arguments)
@@ -42,7 +46,7 @@ def show(evaluation: "Evaluation", per_class: bool = True) -> None:
 
     rows: dict[str, Scores] = {"clean": evaluation.clean}
     for number, scores in enumerate(evaluation.sets, 1):
-        attack = recipe.attack.name if (recipe := evaluation.record.sets[number - 1].recipe) else "set"
+        attack = recipe.attack.name if (recipe := evaluation.record.sets[number - 1].recipe) else scores.track
         rows[f"{number} {attack}"] = scores
     if per_class:
         classes = zip(*(scores.per_class for scores in rows.values()), strict=True)

@@ -1,5 +1,7 @@
 """`uaers-bench leaderboard`."""
 
+from typing import Any
+
 import click
 
 import uaers_bench
@@ -8,12 +10,13 @@ from uaers_bench.cli.output import report
 
 
 @click.command("leaderboard")
-@click.option("--out", metavar="DIR", default="leaderboard/site", help="Where the page goes.")
+@click.option("--out", metavar="DIR", default="leaderboard/site", help="Where the site goes.")
+@click.option("--pictures", is_flag=True, help="Add example images from your store. Mind their terms.")
 @options.as_json
-def command(as_json: bool, out: str) -> None:
-    """Render the results in ./submissions as a static page."""
+def command(as_json: bool, **arguments: Any) -> None:
+    """Render the results in ./submissions as a static site."""
     report(
-        lambda: uaers_bench.leaderboard(out=out),
+        lambda: uaers_bench.leaderboard(**arguments),
         as_json,
-        lambda page: click.echo(f"Wrote {page.page}, from {page.entries:,} saved result(s)."),
+        lambda site: click.echo(f"Wrote {site.page}, from {site.entries:,} saved result(s)."),
     )

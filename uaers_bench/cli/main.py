@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from uaers_bench.cli import data, demo, evaluate, generate, leaderboard, listing, train
+from uaers_bench.cli import data, demo, evaluate, generate, leaderboard, listing, new, sets, train, verify
 from uaers_bench.core.errors import UaersError
 
 
@@ -35,5 +35,5 @@ def main() -> None:
     """
 
 
-for _module in (data, demo, evaluate, generate, leaderboard, listing, train):
+for _module in (data, demo, evaluate, generate, leaderboard, listing, new, sets, train, verify):
     main.add_command(_module.command)

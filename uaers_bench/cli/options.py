@@ -48,7 +48,6 @@ def together(*options: Callable[[F], F]) -> Callable[[F], F]:
 
 MODEL_HELP = "A name from `list models`, timm/<id>, or a .py file."
 
-model = once("--model", metavar="M", required=True, help=MODEL_HELP)
 weights = once("--weights", metavar="FILE", help="Safetensors or a .pth state dict. Without it, train on first use.")
 recipe = once("--recipe", metavar="R", help="How to train it; see `list recipes`.  [default: its own, mostly probe]")
 params = click.option("--param", "params", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="A setting.")

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 R = TypeVar("R", bound=BaseModel)
 
 
-def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> None:
+def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> R:
     """Do the work and print its result. What a model prints meanwhile goes to stderr."""
     with redirect_stdout(sys.stderr):
         result = work()
@@ -20,6 +20,7 @@ def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> N
         click.echo(result.model_dump_json(indent=2))
     else:
         show(result)
+    return result
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 @click.command("train")
-@options.together(options.model, options.recipe, options.params)
+@options.once("--model", metavar="M", required=True, help=options.MODEL_HELP)
+@options.together(options.recipe, options.params)
 @click.option("--out", metavar="FILE", help="Also save the weights as this .safetensors file.")
 @click.option("--hold-out-val", is_flag=True, help="Leave the val fold out, and report the accuracy on it.")
 @options.together(options.dataset, options.limit, options.seed, options.device, options.batch_size, options.as_json)

@@ -11,6 +11,15 @@ class UaersError(Exception):
     """Bad input or a failed check. The message gives the cause and the remedy."""
 
 
+class UnavailableError(UaersError):
+    """Something that is needed cannot be had here and now, which is no fault of the model's."""
+
+
+def first_line(error: Exception) -> str:
+    """Shorten a library's error to its cause."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> UaersError:
     """Word the error for a name that does not exist, with the nearest ones that do."""
     by_lower = {each.lower(): each for each in known}

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -17,10 +17,15 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def code_digest(files: Iterable[Path]) -> str:
-    """Hash source files, whatever their line endings and byte-order marks."""
-    sources = (path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") for path in files)
-    return digest(sorted(hashlib.sha256(source).hexdigest() for source in sources))
+def code_digest(files: Mapping[str, Path]) -> str:
+    """Hash named files, whatever the line endings and byte-order marks of those that are text."""
+    digests = {}
+    for name, path in files.items():
+        data = path.read_bytes()
+        if b"\0" not in data:
+            data = b"\n".join(data.removeprefix(b"\xef\xbb\xbf").splitlines())
+        digests[name] = hashlib.sha256(data).hexdigest()
+    return digest(digests)
 
 
 def derive_seed(seed: int, *keys: str | int) -> int:

@@ -20,9 +20,15 @@ _CHUNK = 2048
 _Z = NormalDist().inv_cdf(0.975)
 
 
+def count_scenes(labels: Labels, predictions: Labels, num_classes: int) -> Floats:
+    """Pool one label per image into counts `[3, classes]` of hits, true labels and predictions."""
+    rows = (labels[labels == predictions], labels, predictions)
+    return np.array([np.bincount(row, minlength=num_classes) for row in rows], np.float64)
+
+
 @dataclass(frozen=True)
 class Tally:
-    """Counts `[..., 3, classes]` of hits, true labels and predictions, pooled and resampled."""
+    """Counts `[3, classes]` as they are, and `[RESAMPLES, 3, classes]` with the images reweighed."""
 
     pooled: Floats
     resampled: Floats
@@ -30,26 +36,30 @@ class Tally:
     @classmethod
     def of_scenes(cls, labels: Labels, predictions: Labels, num_classes: int) -> Self:
         """Count one label per image. Tallies of equal length share their resampling, so gaps are paired."""
-        total = np.zeros((1 + RESAMPLES, 3 * num_classes))
+        from scipy.sparse import csc_array  # Here, so that `verify` and `list` do not wait for it.
+
+        total = np.zeros((3 * num_classes, RESAMPLES))
         for start in range(0, len(labels), _CHUNK):
-            truth, predicted = (
-                each[start : start + _CHUNK, None] == np.arange(num_classes) for each in (labels, predictions)
-            )
-            counts = np.hstack([truth & predicted, truth, predicted]).astype(np.float64)
-            total += _weights(start)[: len(counts)].T @ counts
-        by_class = total.reshape(-1, 3, num_classes)
-        return cls(by_class[0], by_class[1:])
+            truth, predicted = labels[start : start + _CHUNK], predictions[start : start + _CHUNK]
+            rows = np.stack([truth, num_classes + truth, 2 * num_classes + predicted], 1)
+            amounts = np.ones(rows.shape, np.float32)
+            amounts[:, 0] = truth == predicted
+            columns = np.arange(0, rows.size + 1, 3)
+            counts = csc_array((amounts.ravel(), rows.ravel(), columns), (len(total), len(truth)))
+            counts.eliminate_zeros()
+            total += counts @ _weights(start)[: len(truth)]
+        resampled = total.reshape(3, num_classes, RESAMPLES).transpose(2, 0, 1)
+        return cls(count_scenes(labels, predictions, num_classes), resampled)
 
 
 @lru_cache(maxsize=4)
-def _weights(start: int) -> Floats:
-    """Weigh each image by 1, then by each draw of a Bayesian bootstrap.
+def _weights(start: int) -> NDArray[np.float32]:
+    """Weigh each image by the draws of a Bayesian bootstrap.
 
     Unlike drawing with replacement, that never loses a small class, whose F1 would then count as 0.
     RandomState's stream is frozen, so intervals are the same under every NumPy.
     """
-    draws = np.random.RandomState(start).standard_exponential((_CHUNK, RESAMPLES))
-    return np.hstack([np.ones((_CHUNK, 1)), draws])
+    return np.random.RandomState(start).standard_exponential((_CHUNK, RESAMPLES)).astype(np.float32)
 
 
 def _percent(part: Floats, whole: Floats) -> Floats:
@@ -90,8 +100,8 @@ def wilson(hits: float, total: float) -> Interval:
 
 def central(resampled: Floats, value: float) -> Interval:
     """The central 95% of resampled scores, widened if need be to hold the score itself."""
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return (min(float(low), value), max(float(high), value))
+    ordered, tail = np.sort(resampled), len(resampled) // 40
+    return (min(float(ordered[tail - 1]), value), max(float(ordered[-tail]), value))
 
 
 def worst_case(labels: Labels, predictions: list[Labels]) -> Labels:

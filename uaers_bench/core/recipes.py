@@ -7,10 +7,11 @@ from pydantic import model_validator
 from uaers_bench.core.catalogue.rows import Choice
 from uaers_bench.core.dataset import SplitName
 from uaers_bench.core.hashing import digest
-from uaers_bench.core.names import ImageId
+from uaers_bench.core.names import ImageId, slug
 from uaers_bench.core.schema import Frozen, Stored
 
 Precision = Literal["fp32", "bf16", "fp16"]
+RELEASED = "released"
 
 
 class Hashed(Frozen):
@@ -40,6 +41,7 @@ class ModelIdentity(Hashed):
     behaviour: str | None = None  # and of its logits on fixed noise, which catch what those two miss.
     weights: str | None = None  # SHA-256 of a supplied file.
     training: Training | None = None
+    class_order: tuple[str, ...] | None = None  # Of its logits, where that is not the data set's.
 
     def __str__(self) -> str:
         if self.weights:
@@ -69,7 +71,7 @@ class SetImage(Frozen):
 
     id: ImageId
     pixels: str
-    fooled: bool  # Whether the surrogate, in float32, gets it wrong.
+    fooled: bool | None  # Whether the surrogate, in float32, gets it wrong; unknown for an imported image.
     mse: float
     linf: int
     zero_gradient: bool = False
@@ -80,22 +82,41 @@ class Manifest(Stored):
 
     dataset: str
     synthetic: bool
-    recipe: SetRecipe
-    recipe_hash: str
-    precision: Precision
+    recipe: SetRecipe | None  # None for images that someone else's code made.
+    recipe_hash: str | None
+    precision: Precision | None
+    released: bool = False  # Whether it was imported as the authors' UAE-RS.
+    source: str | None = None  # The Hub commit or the file that it came from.
     split_size: int
     pixel_hash: str
     images: tuple[SetImage, ...]
 
     @model_validator(mode="after")
     def _hashes_hold(self) -> Self:
-        if self.recipe_hash != self.recipe.hash:
+        if self.recipe_hash != (self.recipe.hash if self.recipe else None):
             raise ValueError("the recipe was altered: it does not match recipe_hash")
         if len({image.id for image in self.images}) < len(self.images):
             raise ValueError("an image is listed twice")
         if self.pixel_hash != pixel_hash({image.id: image.pixels for image in self.images}):
             raise ValueError("the list of images was altered: it does not match pixel_hash")
         return self
+
+    @property
+    def split(self) -> SplitName:
+        return self.recipe.split if self.recipe else "test"
+
+    @property
+    def complete(self) -> bool:
+        return len(self.images) == self.split_size
+
+    @property
+    def name(self) -> str:
+        """The name of its folder in the store, unless it was imported under another."""
+        if self.recipe is None:
+            return RELEASED if self.released else f"external-{self.pixel_hash[:8]}"
+        surrogates = "+".join(slug(model.name) for model in self.recipe.surrogates)
+        split = [] if self.split == "test" else [self.split]
+        return "-".join([slug(self.recipe.attack.name), surrogates, *split, self.recipe.hash[:8], str(self.precision)])
 
     def with_images(self, images: dict[str, SetImage]) -> Self:
         ordered = tuple(images[image_id] for image_id in sorted(images))

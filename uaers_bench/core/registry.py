@@ -74,9 +74,10 @@ def collecting() -> Iterator[dict[str, Registration]]:
         _destination.reset(token)
 
 
-def submission_files() -> dict[str, Path]:
-    """Find the model file of each folder under `./submissions`."""
-    return {path.parent.name: path for path in sorted(SUBMISSIONS.glob(f"*/{MODEL_FILE}"))}
+def submission_folders() -> dict[str, Path]:
+    """Find the models under `./submissions`, less the folders that only hold a built-in's results."""
+    folders = (path for path in sorted(SUBMISSIONS.glob("[!._]*")) if path.is_dir())
+    return {path.name: path for path in folders if path.name not in NETWORKS or (path / MODEL_FILE).exists()}
 
 
 def plugins() -> list[EntryPoint]:

@@ -4,17 +4,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from uaers_bench.core.dataset import DatasetInfo, SplitName
+from uaers_bench.core.dataset import MAX_CLASSES, DatasetInfo, SplitName
 from uaers_bench.core.recipes import ModelIdentity, Precision, SetRecipe
 from uaers_bench.core.schema import Frozen, Stored
 
 ABSENT = -1  # Stands for the prediction on an image that a set lacks.
 
-Track = Literal["standard", "regenerated", "external", "partial"]
+Track = Literal["released", "unconfirmed", "standard", "regenerated", "external", "partial"]
 TRACKS: dict[Track, str] = {
+    "released": "The images that the UAE-RS authors released.",
+    "unconfirmed": "Imported as the released UAE-RS, but the board does not pin these pixels. It is not ranked.",
     "standard": "Regenerated with the recipe of UAE-RS. It is not the released set.",
     "regenerated": "Generated with another recipe. It is not the released set.",
-    "external": "A folder without a manifest, of unknown origin. It is never ranked.",
+    "external": "Images of unknown origin. It is never ranked.",
     "partial": "Only part of the split. It is never ranked.",
 }
 
@@ -41,7 +43,8 @@ class Result(Stored):
     """One model on one split."""
 
     model: ModelIdentity
-    parameters: int
+    parameters: int | None = Field(ge=0)  # Unknown for predictions made elsewhere.
+    randomised: bool = False  # Whether its output was seen to depend on the seed.
     dataset: DatasetInfo
     split: SplitName
     split_size: int
@@ -61,4 +64,6 @@ class Result(Stored):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.labels)} images")
             if min(values) < lowest or not 0 <= max(values) < self.dataset.num_classes:
                 raise ValueError(f"{name} holds a class that {self.dataset.name} does not have")
+        if self.dataset.num_classes > MAX_CLASSES:
+            raise ValueError(f"a data set has at most {MAX_CLASSES} classes")
         return self

@@ -1,14 +1,15 @@
 """Base classes of every setting and stored record."""
 
+import tomllib
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator
 
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.files import write_text
 
-MAX_RECORD_BYTES = 256 * 2**20
+MAX_BYTES = {".json": 256 * 2**20, ".toml": 2**20}
 
 
 class Frozen(BaseModel):
@@ -18,7 +19,7 @@ class Frozen(BaseModel):
 
 
 class Stored(Frozen):
-    """A JSON file whose format has a version."""
+    """A file whose format has a version: JSON that we write, or TOML that people do."""
 
     FORMAT: ClassVar[int] = 1
 
@@ -33,15 +34,22 @@ class Stored(Frozen):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if path.stat().st_size > MAX_RECORD_BYTES:
-            raise UaersError(f"{path} is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB.")
+        if path.stat().st_size > MAX_BYTES[path.suffix]:
+            raise UaersError(f"{path} is larger than the limit of {MAX_BYTES[path.suffix] >> 20} MiB.")
         try:
+            if path.suffix == ".toml":
+                return cls.model_validate(tomllib.loads(read_text(path)))
             return cls.model_validate_json(read_text(path))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UaersError(f"{path} is not valid TOML: {error}") from error
         except ValidationError as error:
             raise UaersError(f"{path} is not valid:{problems(error)}") from error
 
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json(indent=1) + "\n")
+
+
+Sha256 = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern="^\\s*[0-9a-fA-F]{64}\\s*$")]
 
 
 def read_text(path: Path) -> str:

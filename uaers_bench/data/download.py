@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 
 from uaers_bench.core.catalogue.datasets import PROTOCOL_URL, DatasetRow, HubFile
-from uaers_bench.core.errors import UaersError
+from uaers_bench.core.errors import UaersError, UnavailableError, first_line
 from uaers_bench.core.files import locked
 from uaers_bench.core.hashing import file_digest
 from uaers_bench.core.home import in_store
 
 
-class DownloadError(UaersError):
-    """A source is unreachable, or sent something else than the pinned file."""
+class ChecksumError(UaersError):
+    """A source sent something else than the pinned file."""
 
 
 def hub_url(file: HubFile) -> str:
@@ -51,11 +51,17 @@ def download(url: str, name: str, sha256: str) -> Path:
             _append(url, part)
             if is_right(part):
                 return part.replace(path)
-            with part.open("rb") as file:
-                is_page = file.read(256).lstrip().startswith(b"<")
+            is_page = is_web_page(part)
             part.unlink()
     got = "a web page, perhaps a quota or sign-in notice" if is_page else "a file that is cut short or altered"
-    raise DownloadError(f"{url} sent {got}: its checksum is wrong, so it was not kept. Try again later.")
+    kind = UnavailableError if is_page else ChecksumError
+    raise kind(f"{url} sent {got}: its checksum is wrong, so it was not kept. Try again later.")
+
+
+def is_web_page(path: Path) -> bool:
+    """Whether a server sent HTML in place of a file."""
+    with path.open("rb") as file:
+        return file.read(256).lstrip().startswith(b"<")
 
 
 def _append(url: str, part: Path) -> None:
@@ -69,5 +75,4 @@ def _append(url: str, part: Path) -> None:
             if getattr(getattr(error, "response", None), "status_code", None) == 416:
                 return  # There are no bytes beyond those that we have.
             kept = " The same command resumes it." if file.tell() else ""
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise DownloadError(f"Could not download {url} ({cause}).{kept}") from error
+            raise UnavailableError(f"Could not download {url} ({first_line(error)}).{kept}") from error

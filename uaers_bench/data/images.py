@@ -63,10 +63,17 @@ def read_scene(data: bytes, size: int) -> Pixels:
     return np.asarray(decode(data).resize((size, size), Image.Resampling.BILINEAR))
 
 
+def encode_png(pixels: Pixels) -> bytes:
+    """Perturbed images barely compress, so harder compression would only cost time."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
 def write_png(path: Path, pixels: Pixels) -> None:
-    """Save atomically. Perturbed images barely compress, so harder compression only costs time."""
+    """Save atomically."""
     with atomic(path) as scratch:
-        Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
+        scratch.write_bytes(encode_png(pixels))
 
 
 def pixel_digest(pixels: Pixels) -> str:
@@ -74,7 +81,7 @@ def pixel_digest(pixels: Pixels) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:32]
 
 
-def read_each(read: Callable[[T], R], files: Iterable[tuple[str, T]], where: Path) -> Iterator[tuple[str, R]]:
+def read_each(read: Callable[[T], R], files: Iterable[tuple[str, T]], where: object) -> Iterator[tuple[str, R]]:
     """Apply `read` to each named file, on threads. At the end, name every file that it refused."""
     refused = []
     pending = iter(files)

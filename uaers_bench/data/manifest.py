@@ -3,10 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from uaers_bench.core.home import in_store
 from uaers_bench.core.recipes import Manifest, SetImage
+from uaers_bench.data.images import Pixels, pixel_digest
 
 MANIFEST = "manifest.json"
 JOURNAL = ".journal"
@@ -16,6 +18,13 @@ ENDING = "_adv.png"
 def image_path(folder: Path, image_id: str) -> Path:
     """Locate an image of a set."""
     return folder / f"{image_id}{ENDING}"
+
+
+def measure(image_id: str, pixels: Pixels, clean: Pixels) -> SetImage:
+    """Record an adversarial image, and how far it is from the clean one."""
+    change = np.abs(pixels.astype(np.int32) - clean)
+    mse = round(float(np.square(change).mean()), 6)
+    return SetImage(id=image_id, pixels=pixel_digest(pixels), fooled=None, mse=mse, linf=int(change.max()))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -37,7 +46,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 def stored_sets(dataset: str = "*") -> dict[Path, Manifest]:
     """Find the sets in the store."""
-    folders = sorted(path.parent for path in in_store("sets").glob(f"{dataset}/*/{MANIFEST}"))
+    folders = sorted(path.parent for path in in_store("sets").glob(f"{dataset}/[!.]*/{MANIFEST}"))
     return {folder: manifest for folder in folders if (manifest := read_manifest(folder))}
 
 

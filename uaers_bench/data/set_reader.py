@@ -37,27 +37,24 @@ class AdversarialSet:
     def read(self, samples: Sequence[Sample]) -> Pixels:
         """Read `[N, H, W, 3]` pixels."""
         paths = (self.folder / self.files[sample.id] for sample in samples)
-        return np.stack([_read(path, self.size) for path in paths])
+        return np.stack([read_attacked(path.read_bytes(), self.size) for path in paths])
 
 
 def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequence[Sample]) -> AdversarialSet:
     """Match a folder's files with the `wanted` images of a split, and check each of those."""
     manifest = read_manifest(folder)
     if manifest:
-        _check_origin(folder, manifest, data, split)
+        check_origin(folder, manifest, data, split)
     recorded = {image.id: image.pixels for image in manifest.images} if manifest else None
     with image_files(folder) as names:
         ids = [sample.id for sample in data.split(split) if recorded is None or sample.id in recorded]
-        found, extra = _match(names, ids, folder)
+        found, extra = match_files(names, ids, folder)
     files = {sample.id: found[sample.id] for sample in wanted if sample.id in found}
     if not files:
-        raise UaersError(
-            f"{folder} has none of the chosen {data.info.name} {split} images, "
-            f"such as {wanted[0].id}{ENDING}. Check --dataset, --split, --limit and --only."
-        )
+        raise none_found(folder, data, split, wanted)
 
     def check(image_id: str) -> str:
-        pixels = pixel_digest(_read(folder / files[image_id], data.info.image_size))
+        pixels = pixel_digest(read_attacked((folder / files[image_id]).read_bytes(), data.info.image_size))
         if recorded is not None and pixels != recorded[image_id]:
             raise UaersError("was altered: its pixels do not match the manifest")
         return pixels
@@ -76,17 +73,33 @@ def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequen
     return AdversarialSet(folder, manifest, data.info.image_size, files, pixels, notes)
 
 
-def _check_origin(folder: Path, manifest: Manifest, data: StoredDataset, split: SplitName) -> None:
-    if manifest.recipe.split != split:
-        raise UaersError(f"{folder} attacks the {manifest.recipe.split} split. Add --split {manifest.recipe.split}.")
-    if manifest.recipe.images != split_digest(data.split(split)):
+def none_found(where: object, data: StoredDataset, split: SplitName, wanted: Sequence[Sample]) -> UaersError:
+    """Word the error for a set that has nothing to score."""
+    return UaersError(
+        f"{where} has none of the chosen {data.info.name} {split} images, "
+        f"such as {wanted[0].id}{ENDING}. Check the path, and which data set and images are chosen."
+    )
+
+
+def fits(manifest: Manifest, data: StoredDataset) -> bool:
+    """Whether a set attacks this data set's images, as far as its manifest can tell."""
+    if manifest.recipe is None:
+        return manifest.dataset == data.info.name
+    return manifest.recipe.images == split_digest(data.split(manifest.split))
+
+
+def check_origin(folder: object, manifest: Manifest, data: StoredDataset, split: SplitName) -> None:
+    """Refuse a set that attacks another split or other images."""
+    if manifest.split != split:
+        raise UaersError(f"{folder} attacks the {manifest.split} split. Add --split {manifest.split}.")
+    if not fits(manifest, data):
         remedy = "Generate it again." if manifest.dataset == data.info.name else "Check --dataset."
         raise UaersError(
             f"{folder} was made from other {manifest.dataset} images than this store's {data.info.name}. {remedy}"
         )
 
 
-def _match(names: Iterable[str], ids: Sequence[str], folder: Path) -> tuple[dict[str, str], list[str]]:
+def match_files(names: Iterable[str], ids: Sequence[str], folder: object) -> tuple[dict[str, str], list[str]]:
     """Give each id its file, whatever folders lie above it. Also return the files of no id."""
     by_key: Callable[[str], str | None] = {match_key(image_id + _STEM_ENDING): image_id for image_id in ids}.get
     files, extra = defaultdict(list), []
@@ -102,9 +115,9 @@ def _match(names: Iterable[str], ids: Sequence[str], folder: Path) -> tuple[dict
     return {image_id: each[0] for image_id, each in files.items()}, extra
 
 
-def _read(path: Path, size: int) -> Pixels:
+def read_attacked(encoded: bytes, size: int) -> Pixels:
     """Only a PNG of the right size is taken: JPEG and resizing both wear a perturbation away."""
-    image = decode(path.read_bytes(), formats=("PNG",))
+    image = decode(encoded, formats=("PNG",))
     if image.size != (size, size):
         raise UaersError(f"is {image.width}x{image.height}, not {size}x{size}")
     return np.asarray(image)

@@ -20,7 +20,9 @@ def check_folder(folder: Path, wanted: Manifest) -> Manifest | None:
         if next(folder.rglob(f"*{ENDING}"), None):
             raise UaersError(f"{folder} holds adversarial images without a manifest. Choose another folder.")
         return None
-    theirs, ours = ({**dict(each.recipe), "precision": each.precision} for each in (found, wanted))
+    if found.recipe is None:
+        raise UaersError(f"{folder} holds an imported set. Choose another folder.")
+    theirs, ours = ({**dict(each.recipe or ()), "precision": each.precision} for each in (found, wanted))
     if differences := [key for key in ours if ours[key] != theirs[key]]:
         raise UaersError(
             f"{folder} holds another set: {found.recipe}, in {found.precision}. This one differs in "

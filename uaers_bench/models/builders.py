@@ -8,7 +8,7 @@ from torch import nn
 
 from uaers_bench.core.catalogue.networks import NETWORKS, HubWeights, NetworkRow, TorchvisionWeights
 from uaers_bench.core.dataset import DatasetInfo
-from uaers_bench.core.errors import UaersError, look_up, unknown
+from uaers_bench.core.errors import UaersError, UnavailableError, first_line, look_up, unknown
 from uaers_bench.data.download import download
 from uaers_bench.models.classifier import Classifier
 from uaers_bench.models.small import small_network
@@ -55,10 +55,12 @@ def _network(row: NetworkRow, num_classes: int) -> nn.Module:
 def _fetch(weights: HubWeights | TorchvisionWeights) -> Path:
     try:
         if isinstance(weights, HubWeights):
-            from huggingface_hub import hf_hub_download
+            from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-            # A cached commit is found without any request, so this works offline.
-            return Path(hf_hub_download(TIMM + weights.tag, "model.safetensors", revision=weights.revision))
+            # Look first: even for a cached commit, the download call may make a request of its own.
+            repo, file = TIMM + weights.tag, "model.safetensors"
+            cached = try_to_load_from_cache(repo, file, revision=weights.revision)
+            return Path(cached if isinstance(cached, str) else hf_hub_download(repo, file, revision=weights.revision))
         source = (os.environ.get("UAERS_TORCHVISION_URL") or TORCHVISION_URL).rstrip("/")
         return download(f"{source}/{weights.file}", weights.file, Path(weights.file).stem.rpartition("-")[2])
     except Exception as error:  # The Hub client raises its HTTP library's errors, which vary by release.
@@ -66,9 +68,8 @@ def _fetch(weights: HubWeights | TorchvisionWeights) -> Path:
 
 
 def _no_weights(weights: object, error: Exception) -> UaersError:
-    cause = str(error).strip().partition("\n")[0]
-    return UaersError(
-        f"Could not get the ImageNet weights {weights}: {cause}\n"
+    return UnavailableError(
+        f"Could not get the ImageNet weights {weights}: {first_line(error)}\n"
         "Try again when online, or give trained weights with --weights."
     )
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.errors import UaersError
 from uaers_bench.runtime.tensors import per_channel
 
 
@@ -41,6 +44,28 @@ class Classifier(nn.Module):
         return logits
 
 
+class Reordered(nn.Module):
+    """Puts the logits of a model with a class order of its own in the data set's order."""
+
+    columns: Tensor
+
+    def __init__(self, network: nn.Module, own_order: Sequence[str], info: DatasetInfo) -> None:
+        super().__init__()
+        own, ours = ([name.casefold() for name in names] for names in (own_order, info.classes))
+        if sorted(own) != sorted(ours) or len(set(own)) < len(own):
+            odd = ", ".join(sorted(set(own) ^ set(ours))) or "a class is there twice"
+            raise UaersError(f"class_order must name each class of {info.name} once. Check: {odd}.")
+        self.network = network
+        self.register_buffer("columns", torch.tensor([own.index(name) for name in ours]))
+
+    def forward(self, images: Tensor) -> object:
+        logits = self.network(images)
+        fits = isinstance(logits, Tensor) and logits.shape[1:] == self.columns.shape
+        return logits[:, self.columns] if fits else logits  # The caller's check explains a wrong output.
+
+
 def bare(model: nn.Module) -> nn.Module:
     """Return the module whose names weight files and feature layers use."""
+    if isinstance(model, Reordered):
+        return bare(model.network)
     return model.network if isinstance(model, Classifier) else model

@@ -3,19 +3,21 @@
 import copy
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from torch import nn
 
+from uaers_bench.board.submission import METADATA_FILE, Submission
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError, look_up, unknown
 from uaers_bench.core.hashing import code_digest, digest
-from uaers_bench.core.registry import MODEL_FILE, REGISTERED, Registration, plugins, submission_files
+from uaers_bench.core.registry import MODEL_FILE, REGISTERED, Registration, plugins, submission_folders
 from uaers_bench.models.builders import TIMM, backbone, timm_name
+from uaers_bench.models.pinned import providing
 from uaers_bench.models.user_code import blaming, neighbours, run_model_file
 
 ModelRef = str | Path | nn.Module
@@ -33,6 +35,8 @@ class ModelSpec:
     version: int | None = None
     code: str | None = None
     gmacs: float = _TYPICAL_GMACS
+    submission: Submission | None = None
+    sources: dict[str, Path] | None = None  # Of a model file outside any submission.
 
     @property
     def ours(self) -> bool:
@@ -47,33 +51,36 @@ def resolve(model: ModelRef, will_change: bool = False) -> ModelSpec:
         return ModelSpec(type(model).__name__, lambda *_: live, getattr(model, "feature_layer", None))
     name = str(model)
     if name.startswith(TIMM):
-        name = timm_name(name)
-        return ModelSpec(name, partial(_build_ours, name), recipe="probe", version=1)
+        return _ours(name)
     file, _, member = name.rpartition(":") if ".py:" in name else (name, "", "")
     if file.endswith(".py"):
         return _from_file(Path(file).expanduser(), member)
-    if Path(name).name != name and (Path(name).expanduser() / MODEL_FILE).is_file():
+    if Path(name).name != name and Path(name).expanduser().is_dir():
         return _from_folder(Path(name).expanduser())
     return _by_name(name)
 
 
-def _build_ours(name: str, dataset: DatasetInfo, pretrained: bool) -> nn.Module:
-    return backbone(name, dataset, pretrained=pretrained)
+def _ours(name: str) -> ModelSpec:
+    def build(dataset: DatasetInfo, pretrained: bool) -> nn.Module:
+        return backbone(name, dataset, pretrained=pretrained)
+
+    if name.startswith(TIMM):
+        return ModelSpec(timm_name(name), build, recipe="probe", version=1)
+    row = look_up("network", name, NETWORKS)
+    return ModelSpec(name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs)
 
 
 def _by_name(name: str) -> ModelSpec:
-    submissions, offered = submission_files(), plugins()
+    submissions, offered = submission_folders(), plugins()
     found: dict[str, Callable[[], ModelSpec]] = {
         f"the entry point {plugin.value}": partial(_from_plugin, plugin) for plugin in offered if plugin.name == name
     }
     if name in REGISTERED and not found:  # Loading an entry point may have registered it.
         found["register_model"] = partial(_from_registration, REGISTERED[name])
     if name in submissions:
-        found[str(submissions[name])] = partial(_from_folder, submissions[name].parent)
-    if row := NETWORKS.get(name):
-        build = partial(_build_ours, name)
-        spec = ModelSpec(name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs)
-        found["the built-in models"] = lambda: spec
+        found[str(submissions[name])] = partial(_from_folder, submissions[name])
+    if name in NETWORKS:
+        found["the built-in models"] = partial(_ours, name)
     if len(found) > 1:
         raise UaersError(f"The model name {name!r} is taken twice, by {' and by '.join(found)}. Rename one.")
     if not found:
@@ -91,35 +98,50 @@ def _from_plugin(plugin: EntryPoint) -> ModelSpec:
 
 
 def _from_folder(folder: Path) -> ModelSpec:
-    name = folder.resolve().name
-    found, _ = run_model_file(folder / MODEL_FILE)
+    submission = Submission.read(folder)
+    meta, name = submission.meta, submission.id
+    if not submission.has_code:
+        if not meta.network:
+            raise UaersError(f"{folder} has no {MODEL_FILE} and names no `network`, so it takes --predictions only.")
+        spec = _ours(meta.network)
+        return replace(spec, recipe=meta.recipe or spec.recipe, submission=submission)
+
+    with providing(submission):
+        found, _ = run_model_file(folder / MODEL_FILE)
     if name not in found:
         raise UaersError(
             f"{folder / MODEL_FILE} registers {', '.join(found) or 'no model'}. "
             f'It must use its folder\'s name: @register_model("{name}").'
         )
-    sources = (path for path in folder.rglob("*.py") if "/." not in f"/{path.relative_to(folder).as_posix()}")
-    return _from_registration(found[name], code_digest(sources), folder)
+    if meta.recipe and found[name].recipe not in (None, meta.recipe):
+        raise UaersError(f"{folder} names two recipes, {found[name].recipe} and {meta.recipe}. Keep one.")
+    spec = _from_registration(found[name], submission.hash, folder, submission)
+    return replace(spec, recipe=meta.recipe or spec.recipe)
 
 
 def _from_file(path: Path, member: str) -> ModelSpec:
     if not path.is_file():
         raise UaersError(f"{path} does not exist.")
+    if path.name == MODEL_FILE and not member and path.with_name(METADATA_FILE).is_file():
+        return _from_folder(path.parent)
     found, sources = run_model_file(path)
     if not found:
         raise UaersError(f'{path} registers no model. Put @register_model("name") on its build function.')
     if not member and len(found) > 1:
         raise UaersError(f"{path} registers {', '.join(found)}. Choose one, as in {path}:{next(iter(found))}")
     registration = look_up("model", member or next(iter(found)), found)
-    return _from_registration(registration, code_digest(sources), path.parent)
+    return replace(_from_registration(registration, code_digest(sources), path.parent), sources=sources)
 
 
-def _from_registration(model: Registration, code: str | None = None, folder: Path | None = None) -> ModelSpec:
+def _from_registration(
+    model: Registration, code: str | None = None, folder: Path | None = None, submission: Submission | None = None
+) -> ModelSpec:
     def build(dataset: DatasetInfo, _pretrained: bool) -> nn.Module:
-        with blaming(f"Building {model.name}"), neighbours(folder.resolve()) if folder else nullcontext():
+        imports = neighbours(folder.resolve()) if folder else nullcontext()
+        with blaming(f"Building {model.name}"), imports, providing(submission):
             built: object = model.build(dataset)
         if not isinstance(built, nn.Module):
             raise UaersError(f"The builder of {model.name} returned {type(built).__name__}, not a torch.nn.Module.")
         return built
 
-    return ModelSpec(model.name, build, model.feature_layer, model.recipe, code=code)
+    return ModelSpec(model.name, build, model.feature_layer, model.recipe, code=code, submission=submission)

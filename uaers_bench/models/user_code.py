@@ -12,7 +12,7 @@ import torch
 
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.hashing import digest
-from uaers_bench.core.registry import Registration, collecting
+from uaers_bench.core.registry import MODEL_FILE, Registration, collecting
 
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parents[1], Path(sysconfig.get_path("stdlib")))
 
@@ -59,12 +59,12 @@ def neighbours(folder: Path) -> Iterator[list[Path]]:
                 del sys.modules[name]
 
 
-def run_model_file(path: Path) -> tuple[dict[str, Registration], list[Path]]:
-    """Run a model file. Return the models that it registers, and the source files that it is made of."""
+def run_model_file(path: Path) -> tuple[dict[str, Registration], dict[str, Path]]:
+    """Run a model file. Return its models, and its source files as a submission's folder would name them."""
     path = path.resolve()
     module = ModuleType(f"uaers_model_{digest(str(path))[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # Dataclasses and pickling look a class's module up here.
     with blaming(f"Loading {path.name}"), neighbours(path.parent) as used, collecting() as found:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return found, [path, *used]
+    return found, {MODEL_FILE: path} | {file.relative_to(path.parent).as_posix(): file for file in used}

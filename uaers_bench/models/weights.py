@@ -82,7 +82,7 @@ def load_state(model: nn.Module, state: Mapping[str, Tensor], source: object, sk
     bare(model).load_state_dict(own)
 
 
-def load_weights(model: nn.Module, path: Path, info: DatasetInfo) -> None:
+def load_file_into(model: nn.Module, path: Path, info: DatasetInfo) -> None:
     """Fill a model from a file, unless the file says that it is for other classes."""
     state = read_state(path)
     if (origin := _provenance(path)) and origin.dataset.classes != info.classes:

@@ -26,9 +26,13 @@ def _gmacs_per_second(device: torch.device, precision: Precision) -> float:
     return _EFFICIENCY * count * 32**2 * weight.numel() / 1e9 / min(times)
 
 
-def rough_time(gmacs: float, device: torch.device, precision: Precision = "fp32") -> str:
-    """Say how long this many billions of multiply-adds take on this device."""
-    seconds = gmacs / _gmacs_per_second(device, precision)
+def seconds_for(gmacs: float, device: torch.device, precision: Precision = "fp32") -> float:
+    """Estimate how long this many billions of multiply-adds take on this device."""
+    return gmacs / _gmacs_per_second(device, precision)
+
+
+def roughly(seconds: float) -> str:
+    """Say a time with no more precision than an estimate has."""
     if seconds < 10:
         return "a few seconds"
     if seconds < 100:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from uaers_bench.core.catalogue.datasets import DATASETS, DatasetRow
 from uaers_bench.core.dataset import DatasetInfo
-from uaers_bench.core.errors import UaersError, listing, unknown
+from uaers_bench.core.errors import UaersError, UnavailableError, listing, unknown
 from uaers_bench.core.files import locked
 from uaers_bench.core.progress import progress
 from uaers_bench.core.schema import Frozen
 from uaers_bench.data.class_folders import read_class_folders
-from uaers_bench.data.download import DownloadError, download, download_protocol, hub_url, protocol_url
+from uaers_bench.data.download import ChecksumError, download, download_protocol, hub_url, protocol_url
 from uaers_bench.data.images import read_each, read_scene
 from uaers_bench.data.protocol import Protocol, read_protocol
 from uaers_bench.data.sources import image_files
@@ -92,9 +92,9 @@ def _fetch(row: DatasetRow, protocol: PathLike | None) -> StoredDataset:
     lists = _protocol(row, protocol, row.archive.name)
     try:
         archive = download(hub_url(row.archive), row.archive.name, row.archive.sha256)
-    except DownloadError as error:
+    except (UnavailableError, ChecksumError) as error:
         option = f" --protocol {shlex.quote(str(protocol))}" if protocol else ""
-        raise UaersError(
+        raise UnavailableError(
             f"{error}\nOr get {row.archive.name} another way (a folder of the images will do), and run:\n"
             f"  uaers-bench data import {row.name} {row.archive.name}{option}"
         ) from error
@@ -106,10 +106,10 @@ def _fetch(row: DatasetRow, protocol: PathLike | None) -> StoredDataset:
 def _protocol(row: DatasetRow, folder: PathLike | None, images: str) -> Protocol:
     try:
         return read_protocol(row, Path(folder).expanduser() if folder else download_protocol(row))
-    except DownloadError as error:
+    except (UnavailableError, ChecksumError) as error:
         urls = [protocol_url(row.protocol_file(role)) for role in row.protocol]
         source = f" The images are at {hub_url(row.archive)}" if row.archive and not Path(images).exists() else ""
-        raise UaersError(
+        raise UnavailableError(
             f"{error}\nOr save these files in a folder named protocol:{listing(urls)}\n"
             f"Then run the following.{source}\n"
             f"  uaers-bench data import {row.name} {images} --protocol protocol"

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from uaers_bench.core.catalogue.attacks import STANDARD_ATTACK
+from uaers_bench.board.config import BoardDataset
 from uaers_bench.core.dataset import SplitName
-from uaers_bench.core.recipes import Precision, SetRecipe
+from uaers_bench.core.recipes import Precision
 from uaers_bench.core.results import Track
 from uaers_bench.core.schema import Frozen
 from uaers_bench.data.manifest import present, read_manifest
 from uaers_bench.data.set_reader import open_set
-from uaers_bench.data.store import StoredDataset
 from uaers_bench.models.resolve import ModelRef
 from uaers_bench.runtime.device import PrecisionChoice, pick_device
 from uaers_bench.workflows.datasets import PathLike
@@ -96,7 +95,8 @@ def generate(
         open_set(folder, data, split, samples)  # Refuses to build on altered files.
     generated = request.fill(data, samples, batch_size)
 
-    made, done = request.recipe(data), present(folder, read_manifest(folder))
+    made, manifest = request.recipe(data), read_manifest(folder)
+    done = present(folder, manifest)
     images = [done[sample.id] for sample in samples]
     mse = sum(image.mse for image in images) / len(images)
     complete = len(done) == len(data.split(split))
@@ -106,25 +106,15 @@ def generate(
         dataset=data.info.name,
         synthetic=data.info.synthetic,
         split=split,
-        track=track_of(made, data) if complete else "partial",
+        track=BoardDataset().track_of(manifest) if complete else "partial",
         complete=complete,
         recipe=str(made),
         recipe_hash=made.hash,
         precision=request.precision,
         n=len(images),
         generated=generated,
-        sr=100 * sum(image.fooled for image in images) / len(images),
+        sr=100 * sum(bool(image.fooled) for image in images) / len(images),
         psnr=10 * math.log10(255**2 / mse) if mse else None,
         linf=max(image.linf for image in images),
         zero_gradient=sum(image.zero_gradient for image in images),
     )
-
-
-def track_of(recipe: SetRecipe | None, data: StoredDataset) -> Track:
-    """Name the track of a complete set."""
-    if recipe is None:
-        return "external"
-    if not data.index.train:
-        return "regenerated"
-    standard = SetRequest(STANDARD_ATTACK, data.info.name, recipe.split, pick_device("cpu"))
-    return "standard" if recipe == standard.recipe(data) else "regenerated"

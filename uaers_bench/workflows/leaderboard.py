@@ -3,20 +3,60 @@
 import os
 from pathlib import Path
 
-from uaers_bench.board.page import write_page
-from uaers_bench.board.saved import saved_results
+from uaers_bench.board.checks import check_submissions
+from uaers_bench.board.config import BoardConfig, read_board
+from uaers_bench.board.entries import sound_entries
+from uaers_bench.board.ranking import rank
+from uaers_bench.board.reported import reported_rows
+from uaers_bench.board.site import Example, write_site
+from uaers_bench.core.errors import UaersError, listing
+from uaers_bench.core.progress import say
 from uaers_bench.core.schema import Frozen
-from uaers_bench.core.scores import score
+from uaers_bench.data.manifest import present, stored_sets
+from uaers_bench.data.set_reader import fits
+from uaers_bench.data.store import find_dataset
+from uaers_bench.workflows.pictures import examples
+
+_CLASSES_SHOWN = 4
 
 
-class PageSummary(Frozen):
+class SiteSummary(Frozen):
     """What `leaderboard` returns."""
 
     page: str
     entries: int
+    left_out: tuple[str, ...]  # The submissions that `verify` refuses.
 
 
-def leaderboard(*, out: str | os.PathLike[str] = "leaderboard/site") -> PageSummary:
-    """Write `index.html` in the folder `out`, with every score recomputed from the predictions in `./submissions`."""
-    entries = [(name, score(result)) for name, result in saved_results()]
-    return PageSummary(page=str(write_page(Path(out).expanduser(), entries)), entries=len(entries))
+def leaderboard(*, out: str | os.PathLike[str] = "leaderboard/site", pictures: bool = False) -> SiteSummary:
+    """Render `./submissions` as a static site, with every score recomputed from the predictions.
+
+    Args:
+        out: The site's folder.
+        pictures: Add example images from this store. Check their terms before you publish them.
+    """
+    config = read_board()
+    checked = check_submissions(config)
+    broken = [each for each in checked if each.problems]
+    if broken:
+        say(f"Left out, as `verify` refuses them:{listing([f'{each.id}: {each.problems[0]}' for each in broken])}")
+    entries = sound_entries(checked)
+    shown = _pictures(config, sorted({entry.result.dataset.name for entry in entries})) if pictures else []
+    page = write_site(Path(out).expanduser(), config, rank(entries, config, reported_rows()), entries, shown)
+    return SiteSummary(page=str(page), entries=len(entries), left_out=tuple(each.id for each in broken))
+
+
+def _pictures(config: BoardConfig, datasets: list[str]) -> list[Example]:
+    shown = []
+    for data in filter(None, map(find_dataset, datasets)):
+        name = data.info.name
+        sets = {
+            known: folder
+            for folder, manifest in stored_sets(name).items()
+            if fits(manifest, data) and len(present(folder, manifest)) == manifest.split_size
+            if (known := config.dataset(name).name_of(manifest, name))
+        }
+        shown += examples(data, sets, _CLASSES_SHOWN) if sets else []
+    if not shown:
+        raise UaersError("The store has no complete set of the board to take pictures from. Generate one first.")
+    return shown

@@ -6,7 +6,7 @@ from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.datasets import DATASETS
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.training import RECIPES
-from uaers_bench.core.registry import REGISTERED, plugins, submission_files
+from uaers_bench.core.registry import REGISTERED, plugins, submission_folders
 
 Rows = list[dict[str, JsonValue]]
 
@@ -20,7 +20,7 @@ def list_models() -> Rows:
     offered = plugins()
     return [
         *(row(n.name, "built-in", n.weights or "random start", n.feature_layer) for n in NETWORKS.values()),
-        *(row(name, "submission", path) for name, path in submission_files().items()),
+        *(row(name, "submission", path) for name, path in submission_folders().items()),
         *(row(plugin.name, "entry point", plugin.value) for plugin in offered),
         *(
             row(model.name, "registered", model.build.__module__, model.feature_layer)
@@ -65,17 +65,18 @@ def list_datasets() -> Rows:
 
 
 def list_sets() -> Rows:
-    """List the adversarial sets in the store. All are regenerated; none is the released UAE-RS."""
+    """List the adversarial sets in the store."""
     from uaers_bench.data.manifest import present, stored_sets
 
     return [
         {
             "name": folder.name,
             "dataset": manifest.dataset,
-            "split": manifest.recipe.split,
+            "split": manifest.split,
             "n": (count := len(present(folder, manifest))),
             "complete": count == manifest.split_size,
-            "recipe": str(manifest.recipe),
+            "recipe": str(manifest.recipe) if manifest.recipe else None,
+            "source": manifest.source,
             "folder": str(folder),
         }
         for folder, manifest in stored_sets().items()

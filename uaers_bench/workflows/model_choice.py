@@ -17,10 +17,12 @@ from uaers_bench.core.home import in_store
 from uaers_bench.core.names import slug
 from uaers_bench.core.recipes import ModelIdentity, Training
 from uaers_bench.data.store import StoredDataset
+from uaers_bench.models.classifier import Reordered
+from uaers_bench.models.pinned import pinned_file
 from uaers_bench.models.placement import in_float32
 from uaers_bench.models.predict import Scorer
 from uaers_bench.models.resolve import ModelRef, resolve
-from uaers_bench.models.weights import SUFFIX, Provenance, load_weights, save_weights, tensor_digest
+from uaers_bench.models.weights import SUFFIX, Provenance, load_file_into, save_weights, tensor_digest
 from uaers_bench.runtime.device import pick_batch_size
 from uaers_bench.runtime.state import seeded
 from uaers_bench.training.job import Job
@@ -36,6 +38,7 @@ class ModelChoice:
     def __init__(
         self,
         model: ModelRef,
+        dataset: str,
         device: torch.device,
         *,
         weights: PathLike | None = None,
@@ -52,9 +55,18 @@ class ModelChoice:
         if self.weights and not self.weights.is_file():
             raise UaersError(f"The weights file {self.weights} does not exist.")
         self.spec = resolve(model, will_change=bool(weights or recipe))
-        recipe = None if weights else recipe or self.spec.recipe
+        self.params, self.class_order = dict(params or {}), None
+        if submission := self.spec.submission:
+            meta, dataset = submission.meta, dataset.lower()
+            self.class_order = None if recipe else meta.class_order.get(dataset)
+            if recipe in (None, meta.recipe):
+                self.params = {**meta.recipe_params, **self.params}
+            if meta.network and not (weights or recipe) and (dataset in meta.weights or self.class_order):
+                self.weights = pinned_file(submission, dataset)
+        recipe = None if self.weights else recipe or self.spec.recipe
         self.recipe = look_up("recipe", recipe, RECIPES) if recipe else None
-        self.settings = self.recipe.configure(params or {}) if self.recipe else None
+        self.settings = self.recipe.configure(self.params) if self.recipe else None
+        self.randomised = False  # Known once the identity is.
         self.device, self.seed, self.hold_out_val, self.limit = device, seed, hold_out_val, limit
         self._module: nn.Module | None = None
         self._identity: ModelIdentity | None = None
@@ -63,6 +75,8 @@ class ModelChoice:
     @property
     def entry_name(self) -> str:
         """Its name on the board, which sets it apart from the same network trained otherwise."""
+        if self.spec.submission:
+            return self.spec.submission.id
         if self.weights and self.spec.ours:
             return slug(f"{self.spec.name}-{self.weights.stem}")
         other = self.recipe and self.recipe.name != self.spec.recipe
@@ -94,6 +108,7 @@ class ModelChoice:
                 behaviour=behaviour,
                 weights=file_digest(self.weights) if self.weights else None,
                 training=training,
+                class_order=self.class_order,
             )
         return self._identity
 
@@ -103,7 +118,7 @@ class ModelChoice:
 
     def trained_file(self, data: StoredDataset) -> Path:
         """Where the store keeps its trained weights."""
-        name = f"{self.entry_name}-{self.identity(data).hash[:12]}{SUFFIX}"
+        name = f"{slug(self.spec.name)}-{self.identity(data).hash[:12]}{SUFFIX}"
         return in_store("weights", data.info.name, name)
 
     def load(self, data: StoredDataset, batch_size: int | None = None) -> nn.Module:
@@ -112,7 +127,7 @@ class ModelChoice:
             path = self.trained_file(data)
             with locked(path):
                 if path.exists():
-                    load_weights(self._built(data, pretrained=False), path, data.info)
+                    load_file_into(self._built(data, pretrained=False), path, data.info)
                 else:
                     job = Job(
                         model=self._built(data),
@@ -143,13 +158,18 @@ class ModelChoice:
             with seeded(self.seed, "build", device=_CPU):
                 self._module = self.spec.build(data.info, pretrained and not self.weights)
             if self.weights:
-                load_weights(self._module, self.weights, data.info)
+                load_file_into(self._module, self.weights, data.info)
+            if self.class_order:
+                self._module = Reordered(self._module, self.class_order, data.info)
         return self._module
 
     def _behaviour(self, data: StoredDataset) -> str:
         """Also the first check of its output, ahead of any long job."""
         scorer = Scorer(in_float32(self._built(data), self.device), self.spec.name, data.info, self.device)
         side = data.info.image_size
-        with scorer.running(0, "noise"):
-            logits = scorer.logits(np.random.RandomState(0).randint(0, 256, (2, side, side, 3), np.uint8))
-        return tensor_digest({"logits": logits.bfloat16()})  # Coarse, to outlast float rounding.
+        runs = []
+        for seed in (0, 1):
+            with scorer.running(seed, "noise"):
+                runs.append(scorer.logits(np.random.RandomState(0).randint(0, 256, (2, side, side, 3), np.uint8)))
+        self.randomised = not torch.allclose(runs[0], runs[1], rtol=1e-3, atol=1e-5)
+        return tensor_digest({"logits": runs[0].bfloat16()})  # Coarse, to outlast float rounding.

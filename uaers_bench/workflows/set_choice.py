@@ -1,39 +1,120 @@
-"""From whatever `--set` names to a folder, or to a set that can be made."""
+"""From whatever `--set` names to opened sets: found in the store, fetched from the Hub, or else generated."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from uaers_bench.core.catalogue.attacks import ATTACKS, STANDARD_ATTACK
-from uaers_bench.core.dataset import SplitName, split_digest
-from uaers_bench.core.errors import unknown
-from uaers_bench.core.home import in_store
-from uaers_bench.data.manifest import MANIFEST, stored_sets
-from uaers_bench.data.store import StoredDataset
+from uaers_bench.board.config import STANDARD, SUITE, BoardSet, hub_repo, read_board
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.dataset import Sample, SplitName
+from uaers_bench.core.errors import UaersError, UnavailableError, unknown
+from uaers_bench.core.progress import say
+from uaers_bench.core.recipes import RELEASED
+from uaers_bench.data.manifest import stored_sets
+from uaers_bench.data.set_reader import AdversarialSet, fits, open_set
+from uaers_bench.data.store import StoredDataset, find_dataset
 from uaers_bench.workflows.datasets import PathLike
+from uaers_bench.workflows.model_choice import ModelChoice
+from uaers_bench.workflows.plan import prepare
+from uaers_bench.workflows.set_fetch import fetch_from_hub
 from uaers_bench.workflows.set_request import SetRequest
 
-STANDARD = "standard"
+
+def as_list(names: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
+    """Let one name stand for a list of one."""
+    return names if isinstance(names, Sequence) and not isinstance(names, str) else [names]
 
 
-def choose_set(name: PathLike, dataset: str, split: SplitName, device: torch.device) -> Path | SetRequest:
-    """Take a folder, a set in the store, `standard`, or an attack with its default recipe, in that order."""
-    stored = {path.parent.name: path.parent for path in in_store("sets", dataset.lower()).glob(f"*/{MANIFEST}")}
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder
-    if name in stored:
-        return stored[str(name)]
-    if name == STANDARD or name in ATTACKS:
-        return SetRequest(STANDARD_ATTACK if name == STANDARD else str(name), dataset, split, device)
-    hint = f"It is not a folder, an attack or a stored set of {dataset}. See `uaers-bench list sets`."
-    raise unknown("set", str(name), [STANDARD, *ATTACKS, *stored], hint)
+def board_request(spec: BoardSet, dataset: str, split: SplitName, device: torch.device) -> SetRequest:
+    """Ask for one of the board's sets."""
+    return SetRequest(spec.attack, dataset, split, device, surrogate=spec.surrogate, params=spec.params, seed=spec.seed)
 
 
-def complete_sets(data: StoredDataset, split: SplitName) -> list[Path]:
-    """Find the store's complete sets of a split."""
-    images = split_digest(data.split(split))
-    return [
-        folder
-        for folder, manifest in stored_sets(data.info.name).items()
-        if manifest.recipe.images == images and len(manifest.images) == manifest.split_size
-    ]
+class ChosenSets:
+    """The sets that some names stand for. Without a name: the standard set, and every complete stored one."""
+
+    def __init__(self, names: Sequence[PathLike], dataset: str, split: SplitName, device: torch.device) -> None:
+        self.dataset, self.split, self.device = dataset.lower(), split, device
+        self.board = read_board().dataset(dataset)
+        self._everything = not names
+        self._wanted = [each for name in names or [STANDARD] for each in self._resolve(name)]
+        self._requests = [each for each in self._wanted if isinstance(each, SetRequest)]
+
+    def _resolve(self, name: PathLike) -> Sequence[Path | SetRequest | None]:
+        """None stands for the released set, which may have to be fetched first."""
+        if (folder := Path(name).expanduser()).is_dir():
+            return [folder]
+        if name == RELEASED:
+            return [None]
+        if name == SUITE and not self.board.suite:
+            raise UaersError(f"The board defines no suite for {self.dataset}.")
+        specs = {attack: BoardSet(attack=attack) for attack in ATTACKS} | self.board.sets
+        if name == SUITE or name in specs:
+            names = self.board.suite if name == SUITE else [str(name)]
+            return [board_request(specs[each], self.dataset, self.split, self.device) for each in names]
+        stored = {path.name: path for path in stored_sets(self.dataset)}
+        if name not in stored:
+            hint = f"It is not a folder, an attack or a stored set of {self.dataset}. See `uaers-bench list sets`."
+            raise unknown("set", str(name), [RELEASED, SUITE, *specs, *stored], hint)
+        return [stored[str(name)]]
+
+    def prepare(
+        self,
+        limit: int | None,
+        only: Sequence[str] | None,
+        models: Sequence[ModelChoice] = (),
+        max_minutes: float | None = None,
+    ) -> tuple[StoredDataset, list[Sample]]:
+        """Fetch what the Hub has, announce the work that is left, and select the images."""
+        if hub_repo() or find_dataset(self.dataset):
+            self._reuse(*prepare(self.dataset, self.split, limit, only, max_minutes=max_minutes))
+        if None in self._wanted and not self._released():
+            raise UnavailableError(
+                f"The store does not have the released {self.dataset} set. Get it with one of:\n"
+                f"  uaers-bench sets fetch --released --dataset {self.dataset}\n"
+                f"  uaers-bench sets import {self.dataset} PATH"
+            )
+        return prepare(self.dataset, self.split, limit, only, models, self._requests, max_minutes)
+
+    def _reuse(self, data: StoredDataset, samples: Sequence[Sample]) -> None:
+        for request in self._requests:
+            request.adopt(data, samples)
+        lacking = [request.recipe(data) for request in self._requests if request.missing(data, samples)]
+        named = None in self._wanted and not self._released()
+        if not (repo := hub_repo()) or not (lacking or named):
+            return
+        say(f"Looking for the missing sets in the Hub dataset {repo}")
+        try:
+            fetch_from_hub(repo, data, recipes=lacking, released=named or self._everything)
+        except UnavailableError as error:
+            say(f"{error}\nGoing on without it.")
+        for request in self._requests:
+            request.adopt(data, samples)
+
+    def _released(self) -> Path | None:
+        """The pinned copy, or else the fullest."""
+        copies = [
+            (manifest.pixel_hash == self.board.released, len(manifest.images), folder)
+            for folder, manifest in stored_sets(self.dataset).items()
+            if manifest.released
+        ]
+        return max(copies)[-1] if copies else None
+
+    def open(
+        self, data: StoredDataset, samples: Sequence[Sample], batch_size: int | None = None
+    ) -> list[AdversarialSet]:
+        """Check the sets that are there, and only then spend time on generating the rest."""
+        paths = [
+            each.folder(data) if isinstance(each, SetRequest) else each or self._released() for each in self._wanted
+        ]
+        if self._everything:
+            stored = stored_sets(data.info.name).items()
+            paths += [path for path, m in stored if m.split == self.split and m.complete and fits(m, data)]
+        folders = {path.resolve(): path for path in paths if path}
+        to_make = {request.folder(data).resolve() for request in self._requests if request.missing(data, samples)}
+        opened = {key: open_set(path, data, self.split, samples) for key, path in folders.items() if key not in to_make}
+        for request in self._requests:
+            if request.folder(data).resolve() in to_make:
+                request.fill(data, samples, batch_size)
+        return [opened.get(key) or open_set(path, data, self.split, samples) for key, path in folders.items()]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from uaers_bench.attacks.loop import Attack, feature_layer
@@ -15,7 +16,7 @@ from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import progress
 from uaers_bench.core.recipes import Manifest, SetImage, SetRecipe, pixel_hash
 from uaers_bench.data.images import Pixels, pixel_digest
-from uaers_bench.data.manifest import present
+from uaers_bench.data.manifest import measure, present, stored_sets
 from uaers_bench.data.set_writer import check_folder, writing
 from uaers_bench.data.store import StoredDataset
 from uaers_bench.data.virtual import virtual_pixels
@@ -52,7 +53,9 @@ class SetRequest:
         self.row = look_up("attack", attack, ATTACKS)
         self.settings = self.row.configure(params or {}, epsilon=epsilon)
         model = standard_surrogate(dataset.lower()) if surrogate is None else surrogate
-        self.surrogate = ModelChoice(model, device, weights=weights, recipe=recipe, hold_out_val=split == "val")
+        self.surrogate = ModelChoice(
+            model, dataset, device, weights=weights, recipe=recipe, hold_out_val=split == "val"
+        )
         spec = self.surrogate.spec
         self.tap = feature_layer(self.row, self.settings, spec.feature_layer, spec.name)
         # Nothing says that a user's model still works below float32, so only they can ask for that.
@@ -72,9 +75,7 @@ class SetRequest:
         )
 
     def folder(self, data: StoredDataset) -> Path:
-        split = [] if self.split == "test" else [self.split]
-        name = [self.row.name, self.surrogate.entry_name, *split, self.recipe(data).hash[:8], self.precision]
-        return self.out or in_store("sets", data.info.name, "-".join(name))
+        return self.out or in_store("sets", data.info.name, self._empty_manifest(data).name)
 
     def missing(self, data: StoredDataset, samples: Sequence[Sample]) -> int:
         """Count the images that are still to be made."""
@@ -82,13 +83,22 @@ class SetRequest:
         done = present(folder, check_folder(folder, self._empty_manifest(data)))
         return sum(sample.id not in done for sample in samples)
 
-    def adopt_stored_precision(self, data: StoredDataset, samples: Sequence[Sample]) -> None:
-        """Any precision attacks as strongly, so take whichever the store has the most images of."""
-        missing = {}
-        for precision in (self.precision, *DTYPES):
-            self.precision = precision
-            missing[precision] = self.missing(data, samples)
-        self.precision = min(missing, key=missing.__getitem__)
+    def adopt(self, data: StoredDataset, samples: Sequence[Sample]) -> None:
+        """Any copy of a recipe attacks as strongly, so take the stored one that has the most of `samples`."""
+        recipe, wanted = self.recipe(data), {sample.id for sample in samples}
+        copies = [
+            (
+                len(wanted & present(folder, m).keys()),
+                bool(m.source),
+                m.precision == self.precision,
+                folder,
+                m.precision,
+            )
+            for folder, m in stored_sets(data.info.name).items()
+            if m.recipe == recipe and m.precision
+        ]
+        if copies and (best := max(copies))[0]:
+            *_, self.out, self.precision = best
 
     def fill(self, data: StoredDataset, samples: Sequence[Sample], batch_size: int | None) -> int:
         """Make whichever of `samples` the set lacks, and count them."""
@@ -110,7 +120,7 @@ class SetRequest:
 
     def _virtual(self, data: StoredDataset) -> Pixels | None:
         kind = self.row.virtual
-        return virtual_pixels(data, kind, self.settings.n_mix, self.seed) if kind else None
+        return virtual_pixels(data, kind, self.settings, self.seed) if kind else None
 
     def _empty_manifest(self, data: StoredDataset) -> Manifest:
         recipe = self.recipe(data)
@@ -142,20 +152,14 @@ class SetRequest:
         with blaming(f"The surrogate {scorer.name}"), seeded(self.seed, batch[0].id, device=self.device):
             perturbation = attack(to_images(clean, self.device), labels)
         perturbation.check()
-        change = perturbation.levels.permute(0, 2, 3, 1).to("cpu", torch.int32)
-        pixels = (change + torch.tensor(clean)).to(torch.uint8).contiguous().numpy()
+        pixels = (clean + perturbation.levels.permute(0, 2, 3, 1).to("cpu", torch.int16).numpy()).astype(np.uint8)
         with scorer.running(self.seed, batch[0].id):
             predicted = scorer.logits(pixels).argmax(1).tolist()
-        steepest = perturbation.steepest.tolist()
-        records = [
-            SetImage(
-                id=sample.id,
-                pixels=pixel_digest(pixels[at]),
-                fooled=predicted[at] != sample.label,
-                mse=round(float(change[at].square().double().mean()), 6),
-                linf=int(change[at].abs().max()),
-                zero_gradient=steepest[at] == 0,
-            )
+        outcomes = [
+            {"fooled": answer != sample.label, "zero_gradient": steepest == 0}
+            for sample, answer, steepest in zip(batch, predicted, perturbation.steepest.tolist(), strict=True)
+        ]
+        return [
+            (measure(sample.id, pixels[at], clean[at]).model_copy(update=outcomes[at]), pixels[at])
             for at, sample in enumerate(batch)
         ]
-        return list(zip(records, pixels, strict=True))

@@ -1,6 +1,6 @@
 """The store's images as tensors, for users' own training loops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -8,17 +8,15 @@ from torch.utils.data import Dataset
 
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.dataset import DatasetInfo, Sample, SplitName
-from uaers_bench.core.errors import look_up
+from uaers_bench.core.errors import UaersError, look_up
 from uaers_bench.core.progress import say
-from uaers_bench.data.set_reader import open_set
 from uaers_bench.data.virtual import virtual_pixels
 from uaers_bench.models.predict import Reader
 from uaers_bench.runtime.device import pick_device
 from uaers_bench.runtime.tensors import to_images
 from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.plan import prepare
-from uaers_bench.workflows.set_choice import choose_set
-from uaers_bench.workflows.set_request import SetRequest
+from uaers_bench.workflows.set_choice import ChosenSets
 
 _CPU = pick_device("cpu")
 
@@ -60,26 +58,26 @@ def load_dataset(
         hold_out_val: Leave the val fold out of `train`.
         limit: Take this many images of the split, spread evenly over the classes.
     """
-    chosen = None if set is None else choose_set(set, dataset, split, pick_device("auto"))
-    requests = [chosen] if isinstance(chosen, SetRequest) else []
-    data, samples = prepare(dataset, split, limit, None, sets=requests, any_precision=True)
+    chosen = None if set is None else ChosenSets([set], dataset, split, pick_device("auto"))
+    data, samples = chosen.prepare(limit, None) if chosen else prepare(dataset, split, limit, None)
     if hold_out_val and split == "train":
         kept = frozenset(data.training_samples(hold_out_val=True))
         samples = [sample for sample in samples if sample in kept]
     if chosen is None:
         return Scenes(data.info, samples, data.read)
-    if isinstance(chosen, SetRequest):
-        chosen.fill(data, samples, None)
-        chosen = chosen.folder(data)
-    attacked = open_set(chosen, data, split, samples)
+    attacked, *others = chosen.open(data, samples)
+    if others:
+        raise UaersError(f"{set} stands for several sets. Name one of them.")
     for note in attacked.notes:
         say(note)
     return Scenes(data.info, [sample for sample in samples if sample.id in attacked.files], attacked.read)
 
 
-def virtual_image(attack: str, *, dataset: str = "ucm", n_mix: int | None = None, seed: int = 0) -> Tensor:
+def virtual_image(
+    attack: str, *, dataset: str = "ucm", params: Mapping[str, object] | None = None, seed: int = 0
+) -> Tensor:
     """Get the virtual image of `mixup` or `mixcut` for a data set, as float `[3, H, W]` in [0, 1]."""
     row = look_up("attack with a virtual image", attack, {name: row for name, row in ATTACKS.items() if row.virtual})
     assert row.virtual
     data, _ = prepare(dataset, "test", None, None)
-    return to_images(virtual_pixels(data, row.virtual, row.configure({}, n_mix=n_mix).n_mix, seed)[None], _CPU)[0]
+    return to_images(virtual_pixels(data, row.virtual, row.configure(params or {}), seed)[None], _CPU)[0]

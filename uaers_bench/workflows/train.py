@@ -61,11 +61,13 @@ def train(
     if target and target.suffix != SUFFIX:
         raise UaersError(f"Weights are saved as safetensors. End the name {target} with {SUFFIX}.")
     on = pick_device(device)
-    choice = ModelChoice(model, on, recipe=recipe, params=params, seed=seed, hold_out_val=hold_out_val, limit=limit)
+    choice = ModelChoice(
+        model, dataset, on, recipe=recipe, params=params, seed=seed, hold_out_val=hold_out_val, limit=limit
+    )
     if not choice.recipe or not choice.settings:
         raise UaersError(f"{choice.spec.name} has no recipe of its own. Choose one with --recipe.")
     if "batch_size" in choice.recipe.applicable:
-        choice.settings = choice.recipe.configure(params or {}, batch_size=batch_size)
+        choice.settings = choice.recipe.configure(choice.params, batch_size=batch_size)
 
     data, _ = prepare(dataset, "train", None, None, models=[choice])
     stored = choice.trained_file(data)

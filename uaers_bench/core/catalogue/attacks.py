@@ -24,6 +24,7 @@ class AttackSettings(Frozen):
     beta: float = Field(default=0, ge=0)
     mix_loss: Literal["product", "kl"] = "product"
     n_mix: int = Field(default=10, ge=1, le=256)
+    virtual: Literal["protocol", "built"] = "protocol"  # Whether to take the authors' image, where there is one.
     feature_layer: str | None = None  # None takes the surrogate's own.
 
 
@@ -55,6 +56,7 @@ def _mix_attack(name: str, beta: float, virtual_image: str) -> AttackRow:
             beta=beta,
             mix_loss="product",
             n_mix=10,
+            virtual="protocol",
             feature_layer=None,
         ),
     )

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 SCENE_SIZE = 256
 PROTOCOL_URL = "https://raw.githubusercontent.com/YonghaoXu/UAE-RS/4ddc8371baec85d84ab4b25b217de8a9c8d82c38"
+RELEASED_URL = "https://drive.google.com/uc?id=1tbRSDJwhpk-uMYk2t-RUgC07x2wyUxAL"
 DEFAULT_SURROGATE = "resnet18"
+NOT_TO_PASS_ON = {"vaihingen": "ISPRS Vaihingen", "zurich": "Zurich Summer"}
 
 
 @dataclass(frozen=True)

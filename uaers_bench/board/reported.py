@@ -1,0 +1,28 @@
+"""`leaderboard/reported.csv`: the UAE-RS paper's own scores on the released sets."""
+
+from typing import Any
+
+import pandas as pd
+
+from uaers_bench.board.config import LEADERBOARD
+from uaers_bench.core.errors import UaersError, first_line
+
+REPORTED_FILE = LEADERBOARD / "reported.csv"
+_COLUMNS = {"dataset": str, "model": str, "metric": str, "clean": float, "adversarial": float, "gap": float}
+
+
+def reported_rows() -> list[dict[str, Any]]:
+    """Read the scores as rows of the released track, if the file is there."""
+    if not REPORTED_FILE.exists():
+        return []
+    try:
+        table = pd.read_csv(REPORTED_FILE, comment="#", usecols=list(_COLUMNS), dtype=_COLUMNS)
+    except ValueError as error:
+        raise UaersError(f"{REPORTED_FILE} is not valid: {first_line(error)}") from error
+    if table.isna().any(axis=None) or not table["metric"].isin(["oa", "mf1"]).all():
+        raise UaersError(f"{REPORTED_FILE} has an empty cell, or a metric other than oa and mf1.")
+    return [
+        {"dataset": dataset, "track": "released", "name": model, "status": "reported", "metric": metric}
+        | {f"clean_{metric}": clean, metric: adversarial, f"{metric}_gap": gap}
+        for dataset, model, metric, clean, adversarial, gap in table[list(_COLUMNS)].itertuples(index=False)
+    ]

@@ -1,0 +1,28 @@
+"""Writing a submission's first files."""
+
+import json
+from pathlib import Path
+
+from uaers_bench.board.submission import METADATA_FILE
+from uaers_bench.board.templating import templates
+from uaers_bench.core.files import write_text
+from uaers_bench.core.registry import MODEL_FILE
+
+
+def _render(template: str, **values: object) -> str:
+    quoted = {key: value and json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+    return templates().get_template(f"submission/{template}.jinja").render(quoted)
+
+
+def write_metadata(
+    folder: Path, *, network: str | None = None, recipe: str | None = None, weights: tuple[str, str] | None = None
+) -> None:
+    """Write a `submission.toml` with every key explained. `weights` is a name and a SHA-256."""
+    name, sha256 = weights or (None, None)
+    text = _render(METADATA_FILE, name=folder.name, network=network, recipe=recipe, weights=name, sha256=sha256)
+    write_text(folder / METADATA_FILE, text)
+
+
+def write_model(folder: Path, network: str) -> None:
+    """Write a `model.py` that wraps a network in a defence that does nothing yet."""
+    write_text(folder / MODEL_FILE, _render(MODEL_FILE, name=folder.name, network=network))

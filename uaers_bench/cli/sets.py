@@ -1,0 +1,80 @@
+"""`uaers-bench sets`."""
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import uaers_bench
+from uaers_bench.cli import options
+from uaers_bench.cli.output import report
+
+if TYPE_CHECKING:
+    from uaers_bench.workflows.set_export import Export
+    from uaers_bench.workflows.set_fetch import StoredSets
+    from uaers_bench.workflows.set_publish import Publication
+
+
+@click.group("sets")
+def command() -> None:
+    """Fetch, import, publish or export adversarial sets."""
+
+
+@command.command("fetch")
+@click.argument("repo", metavar="[REPO[@REV]]", required=False)
+@click.option("--released", is_flag=True, help="Take the authors' own archive from Google Drive.")
+@options.together(options.dataset, options.as_json)
+def fetch(as_json: bool, **arguments: Any) -> None:
+    """Download sets from a Hub dataset, and check their pixels."""
+    report(lambda: uaers_bench.sets_fetch(**arguments), as_json, _show_stored)
+
+
+@command.command("import")
+@click.argument("name")
+@click.argument("path")
+@options.together(options.dataset, options.as_json)
+def import_(as_json: bool, **arguments: Any) -> None:
+    """Copy a folder or archive of <id>_adv.png into the store.
+
+    NAME is a data set, such as ucm, for the authors' released images of it. Any other NAME is the set's own.
+    """
+    report(lambda: uaers_bench.sets_import(**arguments), as_json, _show_stored)
+
+
+@command.command("publish")
+@click.argument("set")
+@click.option("--repo", metavar="REPO", help="The Hub dataset, created if need be.")
+@click.option("--out", metavar="DIR", help="Write the same files here, and upload nothing.")
+@click.option("--public", is_flag=True, help="Create a public repository, not a private one.")
+@click.option("--replace", is_flag=True, help="Replace other pixels of the same config.")
+@options.together(options.dataset, options.split, options.as_json)
+def publish(as_json: bool, **arguments: Any) -> None:
+    """Write a set as a Hub dataset."""
+
+    def show(done: "Publication") -> None:
+        click.echo(f"Wrote {', '.join(done.configs)} to {done.location}")
+
+    report(lambda: uaers_bench.sets_publish(**arguments), as_json, show)
+
+
+@command.command("export")
+@click.argument("sets", metavar="SET...", nargs=-1, required=True)
+@click.option("--out", metavar="DIR", default="uaers-export", help="A new or empty folder.")
+@options.together(options.dataset, options.split, options.limit, options.only, options.as_json)
+def export(as_json: bool, **arguments: Any) -> None:
+    """Write images under opaque names, for a model that runs elsewhere."""
+
+    def show(done: "Export") -> None:
+        click.echo(f"Wrote {done.images:,} clean and adversarial images under {done.folder}")
+        click.echo(f"Fill in each one's class, then: uaers-bench evaluate --predictions {shlex.quote(done.template)}")
+
+    report(lambda: uaers_bench.sets_export(**arguments), as_json, show)
+
+
+def _show_stored(stored: "StoredSets") -> None:
+    from uaers_bench.core.results import TRACKS
+
+    for each in stored.sets:
+        click.echo(f"{each.name}: {each.n:,} {each.dataset} images from {each.source}")
+        click.echo(f"  Track       {each.track}. {TRACKS[each.track]}")
+        click.echo(f"  Pixel hash  {each.pixel_hash}")

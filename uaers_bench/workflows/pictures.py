@@ -1,0 +1,39 @@
+"""Before-and-after pictures for the site, from the images in this store."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from uaers_bench.board.entries import Entry
+from uaers_bench.board.site import Example, Picture
+from uaers_bench.core.dataset import select
+from uaers_bench.data.images import Pixels, encode_png
+from uaers_bench.data.set_reader import open_set
+from uaers_bench.data.store import StoredDataset
+
+_AMPLIFIED = 3
+
+
+def examples(data: StoredDataset, sets: Mapping[str, Path], count: int, victim: Entry | None = None) -> list[Example]:
+    """Picture the first test image of `count` classes, whether or not the attacks work on it."""
+    test, classes = data.split("test"), data.info.classes
+    samples = select(test, count, None)
+    opened = {name: open_set(folder, data, "test", samples) for name, folder in sets.items()}
+    answers = {"clean": victim.result.clean} | {name: victim.sets[name].predictions for name in sets} if victim else {}
+
+    def picture(place: int, title: str, pixels: Pixels) -> Picture:
+        predicted = classes[answers[title][place]] if title in answers else None
+        file = f"pictures/{data.info.name}-{place}-{title.replace(' ', '-')}.png"
+        return Picture(file, encode_png(pixels), title, predicted)
+
+    shown = []
+    for sample in samples:
+        place, clean = test.index(sample), data.read([sample])[0]
+        pictures = [picture(place, "clean", clean)]
+        for name, attacked in opened.items():
+            pixels = attacked.read([sample])[0]
+            change = (128 + _AMPLIFIED * (pixels.astype(int) - clean)).clip(0, 255).astype(np.uint8)
+            pictures += [picture(place, name, pixels), picture(place, f"{name} change x{_AMPLIFIED}", change)]
+        shown.append(Example(data.info.name, classes[sample.label], pictures, victim.id if victim else None))
+    return shown

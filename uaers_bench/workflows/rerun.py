@@ -1,0 +1,214 @@
+"""`verify --rerun`: run a submission again on a random sample, and compare with what it saved."""
+
+import datetime
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+
+from uaers_bench.board.config import BoardDataset
+from uaers_bench.board.reruns import RerunRecord, record_path
+from uaers_bench.board.saved import SavedResult
+from uaers_bench.board.submission import Submission
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.catalogue.datasets import DATASETS
+from uaers_bench.core.comparison import chance_of_difference
+from uaers_bench.core.dataset import Sample, split_digest
+from uaers_bench.core.errors import UaersError, UnavailableError
+from uaers_bench.core.hashing import derive_seed
+from uaers_bench.core.verdicts import Comparison, Rerun
+from uaers_bench.data.manifest import stored_sets
+from uaers_bench.data.set_reader import AdversarialSet, open_set
+from uaers_bench.data.store import StoredDataset, find_dataset
+from uaers_bench.models.pinned import pinned_file
+from uaers_bench.models.predict import Reader
+from uaers_bench.runtime.device import pick_device
+from uaers_bench.workflows.model_choice import ModelChoice
+from uaers_bench.workflows.plan import prepare
+from uaers_bench.workflows.scoring import Predictor
+from uaers_bench.workflows.set_choice import ChosenSets, board_request
+
+SIGNIFICANCE = 0.001
+_TIE = 1e-3  # Logits this close, relative to the larger, can swap places by float rounding.
+_MOST_TIES = 0.02
+
+
+@dataclass(frozen=True)
+class RerunOptions:
+    """As `verify` documents them."""
+
+    limit: int
+    seed: int
+    fresh: bool
+    record: bool
+    max_minutes: float | None
+    device: str
+    batch_size: int | None
+
+
+def rerun(submission: Submission, saved: SavedResult, board: BoardDataset, options: RerunOptions) -> Rerun:
+    """Rerun one result. Lacking data, weights or time is "not rerun"; any fault of the model's is "failed"."""
+    pick_device(options.device)  # A wrong device is the caller's fault, not the submission's.
+    try:
+        return _Rerunning(submission, saved, board, options).outcome()
+    except UaersError as error:
+        return Rerun(
+            dataset=saved.dataset.name,
+            status="not rerun" if isinstance(error, UnavailableError) else "failed",
+            reason=str(error),
+            seed=options.seed,
+        )
+
+
+class _Rerunning:
+    def __init__(self, submission: Submission, saved: SavedResult, board: BoardDataset, options: RerunOptions) -> None:
+        self.submission, self.saved, self.board, self.options = submission, saved, board, options
+        self.device = pick_device(options.device)
+        if not submission.has_code and not submission.meta.network:
+            raise UnavailableError("Its predictions were made elsewhere, and it has no model to run.")
+        _check_requirements(submission.meta.requirements)
+        self.data = self._same_data()
+        test = self.data.split("test")
+        shuffled = sorted(range(len(test)), key=lambda at: derive_seed(options.seed, "rerun", test[at].id))
+        self.places = sorted(shuffled[: options.limit])
+        self.samples = [test[at] for at in self.places]
+        self.labels = np.array([sample.label for sample in self.samples])
+
+    def _same_data(self) -> StoredDataset:
+        name = self.saved.dataset.name
+        if name not in DATASETS and not find_dataset(name):
+            raise UnavailableError(f"The store does not have the data set {name}.")
+        data, test = prepare(name, "test", None, None, max_minutes=self.options.max_minutes)
+        if split_digest(test) != self.saved.split_digest:
+            raise UnavailableError(f"The store's {name} is not the copy that it was scored on.")
+        if (tuple(sample.label for sample in test), data.info) != (self.saved.labels, self.saved.dataset):
+            raise UaersError(f"Its labels are not those of {name}.")
+        return data
+
+    def outcome(self) -> Rerun:
+        saved, options, pins = self.saved, self.options, self.submission.meta.weights
+        name = next((name for name, pin in pins.items() if pin.sha256 == saved.model.weights), None)
+        weights = pinned_file(self.submission, name) if name else None
+        choice = ModelChoice(self.submission.folder.resolve(), saved.dataset.name, self.device, weights=weights)
+        sets, lacking = self._sets(choice)
+        predictor = Predictor(choice, self.data, options.seed, options.batch_size)
+        if choice.identity(self.data).training != saved.model.training:
+            raise UaersError("It is not trained here as its result says that it was.")
+        ours = predictor.result("test", self.samples, list(sets.values()), self.board)
+        repeatable = not (saved.model.training or saved.randomised or self.submission.meta.randomised)
+
+        comparisons = [
+            self._compare("clean", saved.clean, ours.clean, (predictor, self.data.read) if repeatable else None)
+        ]
+        theirs = {each.name: each for each in saved.sets}
+        for (name, attacked), record in zip(sets.items(), ours.sets, strict=True):
+            same = repeatable and attacked.manifest and attacked.manifest.pixel_hash == theirs[name].pixel_hash
+            exact = (predictor, attacked.read) if same else None
+            comparisons.append(self._compare(name, theirs[name].predictions, record.predictions, exact))
+
+        differing = [each.name for each in comparisons if not each.agrees]
+        recorded_in = None
+        if options.record and not differing and sets:
+            path = recorded_in = record_path(self.submission.id, saved.dataset.name)
+            RerunRecord(
+                result_hash=saved.hash,
+                sets=tuple(sets),
+                images=len(self.samples),
+                seed=options.seed,
+                date=datetime.date.today(),
+                environment=ours.environment,
+            ).write(path)
+        return Rerun(
+            dataset=saved.dataset.name,
+            status="failed" if differing else "not rerun" if lacking else "passed",
+            reason=f"The model does not give the saved predictions on {', '.join(differing)}."
+            if differing
+            else lacking,
+            seed=options.seed,
+            comparisons=tuple(comparisons),
+            fresh=tuple(self._fresh(predictor)) if options.fresh else (),
+            recorded_in=str(recorded_in) if recorded_in else None,
+        )
+
+    def _sets(self, choice: ModelChoice) -> tuple[dict[str, AdversarialSet], str]:
+        """Take the very pixels that were scored where the store has them. Also say what could not be had."""
+        dataset, ids = self.saved.dataset.name, [sample.id for sample in self.samples]
+        stored = {(m.pixel_hash, m.recipe_hash): folder for folder, m in stored_sets(dataset).items()}
+        names, lacking = {}, ""
+        for each in self.saved.sets:
+            names[each.name] = stored.get((each.pixel_hash, each.recipe.hash if each.recipe else None), each.name)
+            if each.recipe is None and names[each.name] == each.name:
+                try:
+                    ChosenSets([each.name], dataset, "test", self.device).prepare(None, ids)
+                except UnavailableError as error:
+                    del names[each.name]
+                    lacking = str(error)
+        if not names:
+            raise UnavailableError(lacking)
+        chosen = ChosenSets(list(names.values()), dataset, "test", self.device)
+        chosen.prepare(None, ids, [choice], self.options.max_minutes)
+        sets = dict(zip(names, chosen.open(self.data, self.samples, self.options.batch_size), strict=True))
+        for name, attacked in sets.items():
+            if not attacked.manifest or self.board.name_of(attacked.manifest, dataset) != name or attacked.notes:
+                raise UnavailableError(f"The set {attacked.folder} is not the board's {name}, or is not whole.")
+        return sets, lacking
+
+    def _compare(
+        self, name: str, saved: Sequence[int], rerun: Sequence[int], exact: tuple[Predictor, Reader] | None
+    ) -> Comparison:
+        theirs, ours = np.array(saved)[self.places], np.array(rerun)
+        differing = np.flatnonzero(theirs != ours)
+        p_value = None
+        if exact:
+            ties = (_is_tie(*exact, self.samples[at], theirs[at]) for at in differing)
+            agrees = len(differing) <= max(1, _MOST_TIES * len(ours)) and all(ties)
+        else:
+            p_value = chance_of_difference(theirs == self.labels, ours == self.labels, self.board.regeneration_margin)
+            agrees = p_value >= SIGNIFICANCE
+        return Comparison(
+            name=name,
+            method="exact" if exact else "statistical",
+            n=len(ours),
+            saved_oa=100 * float((theirs == self.labels).mean()),
+            rerun_oa=100 * float((ours == self.labels).mean()),
+            differing=len(differing),
+            p_value=p_value,
+            agrees=agrees,
+        )
+
+    def _fresh(self, predictor: Predictor) -> list[Comparison]:
+        """Attack anew with what no one can have trained on. The images are not kept."""
+        comparisons = []
+        for each in self.saved.sets:
+            if not (spec := self.board.sets.get(each.name)):
+                continue
+            params = spec.params | ({"virtual": "built"} if ATTACKS[spec.attack].virtual else {})
+            spec = spec.model_copy(update={"params": params, "seed": derive_seed(self.options.seed, "fresh")})
+            request = board_request(spec, self.saved.dataset.name, "test", self.device)
+            with tempfile.TemporaryDirectory() as scratch:
+                request.out = Path(scratch)
+                request.fill(self.data, self.samples, self.options.batch_size)
+                attacked = open_set(request.out, self.data, "test", self.samples)
+                (record,) = predictor.result("test", self.samples, [attacked], self.board).sets
+            comparisons.append(self._compare(each.name, each.predictions, record.predictions, None))
+        return comparisons
+
+
+def _is_tie(predictor: Predictor, read: Reader, sample: Sample, saved: int) -> bool:
+    with predictor.scorer.running(predictor.seed):
+        (logits,) = predictor.scorer.logits(read([sample]))
+    return bool(logits.max() - logits[saved] <= _TIE * (1 + logits.max().abs()))
+
+
+def _check_requirements(requirements: Sequence[str]) -> None:
+    def installed(requirement: str) -> bool:
+        try:
+            return bool(version(requirement.partition("==")[0].partition("[")[0]))
+        except PackageNotFoundError:
+            return False
+
+    if missing := [each for each in requirements if not installed(each)]:
+        raise UnavailableError(f"It needs packages that are not installed: {' '.join(missing)}")
