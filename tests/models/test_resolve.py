@@ -48,16 +48,27 @@ def test_an_entry_point_is_listed_unrun_and_loaded_on_demand(monkeypatch):
     assert [resolve("plugged_in").feature_layer for _ in range(2)] == ["pool", "pool"]
 
 
-def test_submissions_keep_their_own_helper_files_and_hash_them():
+@pytest.mark.parametrize("line", ["import helper", "from . import helper"])
+def test_submissions_keep_their_own_helper_files_and_hash_them(line):
     for name in ("one", "two"):
         path = write_model(f"submissions/{name}/model.py", name)
-        path.write_text(f"import helper\n{path.read_text()}\nNet.owner = helper.OWNER\n")
+        path.write_text(f"{line}\n{path.read_text()}\nNet.owner = helper.OWNER\n")
         (path.parent / "helper.py").write_text(f"OWNER = {name!r}")
     assert [resolve(name).build(INFO, True).owner for name in ("one", "two")] == ["one", "two"]
     for name in ("one", "submissions/one/model.py"):
         before = resolve(name).code
         Path("submissions/one/helper.py").write_text(f"OWNER = {name + '!'!r}")
         assert resolve(name).code != before
+
+
+def test_a_package_that_was_already_loaded_is_not_taken_for_a_helper(monkeypatch):
+    write_files("loaded", {"__init__.py": b"", "late.py": b""})
+    monkeypatch.syspath_prepend(Path.cwd())
+    __import__("loaded")
+    path = write_model("idea.py")
+    path.write_text(f"import loaded.late\n{path.read_text()}")
+    assert list(resolve(path).sources) == ["model.py"]
+    assert "loaded.late" in sys.modules
 
 
 def test_a_file_of_several_models_needs_a_choice():
@@ -74,6 +85,7 @@ def test_a_file_of_several_models_needs_a_choice():
         ("", "registers no model"),
         ("\nimport not_installed", r"model.py, line 2: ModuleNotFoundError"),
         ("def (", "SyntaxError"),
+        ("raise SystemExit(0)", "line 1: SystemExit"),
         ("import uaers_bench\n@uaers_bench.register_model\ndef build(d): ...", "needs a name"),
         ("import uaers_bench\nuaers_bench.register_model('theirs')(lambda d: 1)", "its folder's name"),
         ("import uaers_bench\nuaers_bench.register_model('mine')(lambda d: None)", "returned NoneType"),

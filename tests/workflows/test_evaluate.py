@@ -128,6 +128,7 @@ def test_a_defence_may_take_gradients_while_it_is_scored(score):
 
 def test_by_default_the_standard_set_and_the_other_complete_test_sets_are_scored(synthetic):
     generate("fgsm-linf", dataset="synthetic", limit=8)
+    generate("fgsm-linf", dataset="synthetic", limit=8, out="standard")  # Only a folder that is named counts.
     generate("fgsm-linf", dataset="synthetic", split="train")
     evaluation = evaluate("small_deep_cnn", dataset="synthetic")
     assert [(each.name.split("-")[0], each.track) for each in evaluation.sets] == [

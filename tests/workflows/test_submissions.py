@@ -82,6 +82,11 @@ def test_with_fixed_weights_and_the_same_pixels_one_changed_prediction_fails(boa
     assert (rerun().status, rerun().comparisons[0].differing) == ("failed", 1)
 
 
+def test_an_edited_parameter_count_fails(board):
+    edit_result(submit("mine", sets=["weak"]), lambda result: result.update(parameters=7))
+    assert (rerun().status, rerun().reason) == ("failed", "It has 0 parameters, and its result says 7.")
+
+
 def test_a_near_tie_may_fall_either_way(board):
     edit_result(submit("mine", "0 * x.mean((2, 3)) + torch.tensor([5, 4.9999, 0])"), flip_one, rescore=True)
     assert (rerun().status, rerun().comparisons[0].differing) == ("passed", 1)
@@ -102,6 +107,13 @@ def test_a_record_counts_for_that_very_result_only(board):
     assert statuses() == {"rerun"}
     submit("mine", sets=["weak"])
     assert statuses() == {"self-reported"}
+
+
+def test_a_failed_rerun_takes_the_record_back(board, monkeypatch):
+    submit("mine", "x.mean((2, 3)) * int(__import__('os').environ.get('SIGN', 1))", sets=["weak"])
+    assert (rerun(record=True).status, Path("leaderboard/reruns/mine/toy.json").exists()) == ("passed", True)
+    monkeypatch.setenv("SIGN", "-1")
+    assert (rerun(record=True).status, Path("leaderboard/reruns/mine/toy.json").exists()) == ("failed", False)
 
 
 def test_lacking_time_data_or_packages_is_not_rerun(board, home):

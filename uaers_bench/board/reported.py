@@ -19,8 +19,11 @@ def reported_rows() -> list[dict[str, Any]]:
         table = pd.read_csv(REPORTED_FILE, comment="#", usecols=list(_COLUMNS), dtype=_COLUMNS)
     except ValueError as error:
         raise UaersError(f"{REPORTED_FILE} is not valid: {first_line(error)}") from error
-    if table.isna().any(axis=None) or not table["metric"].isin(["oa", "mf1"]).all():
-        raise UaersError(f"{REPORTED_FILE} has an empty cell, or a metric other than oa and mf1.")
+    sound = table["metric"].isin(["oa", "mf1"]) & table["clean"].between(0, 100) & table["adversarial"].between(0, 100)
+    if table.isna().any(axis=None) or not sound.all():
+        raise UaersError(
+            f"{REPORTED_FILE} has an empty cell, a score past 0 to 100, or a metric that is not oa or mf1."
+        )
     return [
         {"dataset": dataset, "track": "released", "name": model, "status": "reported", "metric": metric}
         | {f"clean_{metric}": clean, metric: adversarial, f"{metric}_gap": gap}

@@ -72,4 +72,4 @@ def _figure(scores: "Scores", key: str) -> str:
     if not hasattr(scores, key):
         return ""
     low, high = getattr(scores, f"{key}_ci")
-    return f"{getattr(scores, key):.2f}\n{low:.1f}..{high:.1f}"
+    return f"{getattr(scores, key):.2f}\n{low:.1f}..{high:.1f}".replace("100.0..", "100..").replace("..100.0", "..100")

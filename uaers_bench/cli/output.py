@@ -24,7 +24,7 @@ def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> R
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
-    """Print a table of plain text. In a pipe or a file no cell is wrapped, and nothing is ever cut off."""
+    """Print a table of plain text. Only one without figures, on a terminal, is wrapped; none is cut off."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -35,7 +35,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[
         grid.add_column(title, justify="right" if at in numeric else "left", overflow="fold")
     for row in rows:
         grid.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000).print(grid)
+    wraps = sys.stdout.isatty() and not numeric
+    Console(markup=False, emoji=False, highlight=False, width=None if wraps else 10_000).print(grid)
 
 
 def command_line(*words: str, dataset: str, split: str = "test") -> str:

@@ -14,6 +14,7 @@ from uaers_bench.core.errors import UaersError
 from uaers_bench.core.hashing import digest
 from uaers_bench.core.registry import MODEL_FILE, Registration, collecting
 
+_PACKAGE = "uaers_model_"  # A model file runs as a package of its own, so relative imports work too.
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parents[1], Path(sysconfig.get_path("stdlib")))
 
 
@@ -26,7 +27,7 @@ def blaming(what: str) -> Iterator[None]:
         raise
     except torch.OutOfMemoryError as error:
         raise UaersError(f"{what} ran out of memory. Give a smaller --batch-size.") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A script's `exit(0)` must not pass for our success.
         own = [
             f" at {frame.filename}, line {frame.lineno}"
             for frame in traceback.extract_tb(error.__traceback__)
@@ -54,7 +55,8 @@ def neighbours(folder: Path) -> Iterator[list[Path]]:
         for name in set(sys.modules) - before:
             file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
             top = name.partition(".")[0]
-            if file == folder / f"{top}.py" or file.is_relative_to(folder / top):
+            absolute = top not in before and (file == folder / f"{top}.py" or file.is_relative_to(folder / top))
+            if absolute or (top.startswith(_PACKAGE) and file.is_relative_to(folder)):
                 used.append(file)
                 del sys.modules[name]
 
@@ -62,8 +64,8 @@ def neighbours(folder: Path) -> Iterator[list[Path]]:
 def run_model_file(path: Path) -> tuple[dict[str, Registration], dict[str, Path]]:
     """Run a model file. Return its models, and its source files as a submission's folder would name them."""
     path = path.resolve()
-    module = ModuleType(f"uaers_model_{digest(str(path))[:12]}")
-    module.__file__ = str(path)
+    module = ModuleType(_PACKAGE + digest(str(path))[:12])
+    module.__file__, module.__package__, module.__path__ = str(path), module.__name__, [str(path.parent)]
     sys.modules[module.__name__] = module  # Dataclasses and pickling look a class's module up here.
     with blaming(f"Loading {path.name}"), neighbours(path.parent) as used, collecting() as found:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)

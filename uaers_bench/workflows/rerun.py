@@ -53,14 +53,17 @@ def rerun(submission: Submission, saved: SavedResult, board: BoardDataset, optio
     """Rerun one result. Lacking data, weights or time is "not rerun"; any fault of the model's is "failed"."""
     pick_device(options.device)  # A wrong device is the caller's fault, not the submission's.
     try:
-        return _Rerunning(submission, saved, board, options).outcome()
+        outcome = _Rerunning(submission, saved, board, options).outcome()
     except UaersError as error:
-        return Rerun(
+        outcome = Rerun(
             dataset=saved.dataset.name,
             status="not rerun" if isinstance(error, UnavailableError) else "failed",
             reason=str(error),
             seed=options.seed,
         )
+    if options.record and outcome.status == "failed":
+        record_path(submission.id, saved.dataset.name).unlink(missing_ok=True)
+    return outcome
 
 
 class _Rerunning:
@@ -98,6 +101,8 @@ class _Rerunning:
         if choice.identity(self.data).training != saved.model.training:
             raise UaersError("It is not trained here as its result says that it was.")
         ours = predictor.result("test", self.samples, list(sets.values()), self.board)
+        if ours.parameters != saved.parameters:
+            raise UaersError(f"It has {ours.parameters} parameters, and its result says {saved.parameters}.")
         repeatable = not (saved.model.training or saved.randomised or self.submission.meta.randomised)
 
         comparisons = [
@@ -110,8 +115,9 @@ class _Rerunning:
             comparisons.append(self._compare(name, theirs[name].predictions, record.predictions, exact))
 
         differing = [each.name for each in comparisons if not each.agrees]
+        failure = f"The model does not give the saved predictions on {', '.join(differing)}."
         recorded_in = None
-        if options.record and not differing and sets:
+        if options.record and not differing:
             path = recorded_in = record_path(self.submission.id, saved.dataset.name)
             RerunRecord(
                 result_hash=saved.hash,
@@ -124,9 +130,7 @@ class _Rerunning:
         return Rerun(
             dataset=saved.dataset.name,
             status="failed" if differing else "not rerun" if lacking else "passed",
-            reason=f"The model does not give the saved predictions on {', '.join(differing)}."
-            if differing
-            else lacking,
+            reason=failure if differing else lacking,
             seed=options.seed,
             comparisons=tuple(comparisons),
             fresh=tuple(self._fresh(predictor)) if options.fresh else (),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from uaers_bench.board.config import STANDARD, SUITE, BoardSet, hub_repo, read_board
+from uaers_bench.board.config import SUITE, BoardSet, hub_repo, read_board
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.dataset import Sample, SplitName
 from uaers_bench.core.errors import UaersError, UnavailableError, unknown
@@ -38,7 +38,8 @@ class ChosenSets:
         self.dataset, self.split, self.device = dataset.lower(), split, device
         self.board = read_board().dataset(dataset)
         self._everything = not names
-        self._wanted = [each for name in names or [STANDARD] for each in self._resolve(name)]
+        self._wanted = [each for name in names for each in self._resolve(name)]
+        self._wanted = self._wanted or [board_request(BoardSet(), self.dataset, split, device)]
         self._requests = [each for each in self._wanted if isinstance(each, SetRequest)]
 
     def _resolve(self, name: PathLike) -> Sequence[Path | SetRequest | None]:
