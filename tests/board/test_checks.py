@@ -234,6 +234,10 @@ def test_a_bad_board_is_explained(text, cause):
         read_board()
 
 
+def test_joiners_in_text_are_kept():
+    assert metadata('name = "a\u200db\u200cc"').name == "a\u200db\u200cc"
+
+
 def test_a_link_in_a_submission_is_refused(board):
     (submit("mine").parents[1] / "outside").symlink_to(board.resolve())
     assert "is a link" in problems()

@@ -1,5 +1,6 @@
 import inspect
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import click
 import pytest
 
 import uaers_bench
-from tests.helpers import encoded, noise, write_files, write_model
+from tests.helpers import encoded, noise, run, write_files, write_model
 from uaers_bench.cli.main import main
 
 
@@ -105,6 +106,13 @@ def test_light_commands_import_no_torch_and_run_no_submission(line):
     done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True, check=True)
     assert "click" in done.stdout.split()
     assert "torch" not in done.stdout.split()
+
+
+def test_a_terminal_that_cannot_show_a_name_still_gets_the_result():
+    write_files("submissions/森林", {"submission.toml": b'name = "x"'})
+    settings = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert run("verify", env=settings).stdout.startswith(r"\u68ee\u6797: well formed")
+    assert json.loads(run("verify", "--json", env=settings).stdout)["submissions"][0]["name"] == "森林"
 
 
 def leaves(group, prefix=""):

@@ -42,6 +42,7 @@ def test_a_csv_scores_as_the_model_itself_however_it_was_saved(answers):
     expected = evaluate(Colour(), dataset="toy", sets="suite")
     for text in (
         "file,class\n" + lines(answers),
+        lines(answers, "{file},{index:.18e}"),
         lines(answers[::-1], "{stem}\t{name}"),
         "\ufeffMy results\r\n\r\nFile;Class;\r\n" + lines(answers, "images\\{file}; {index},0;", "\r\n") + ";;\r\n",
         ",file,label,confidence\n" + lines(answers, '{n},"/tmp/a, b/{file}",{index}.0,0.9'),
@@ -64,6 +65,7 @@ def test_a_csv_scores_as_the_model_itself_however_it_was_saved(answers):
         (lambda a: lines(a) + f"{a[0][0]},{(a[0][1] + 1) % 3}", "two classes .* lines 1 and 73"),
         (lambda a: lines(a[1:]) + f"{a[0][0]},3", r"from 0 to 2:\s+line 72: '3'"),
         (lambda a: lines(a[1:]) + f"{a[0][0]},purple", "purple"),
+        (lambda a: lines(a[1:]) + f"{a[0][0]},0.97", "0.97"),
         (lambda a: lines(a) + f"{a[0][0][:10]}{'0' * 16},1", "not of this export"),
         (lambda a: f"x{'0' * 8}_{'0' * 16},1", "another store"),
         (lambda a: "red15,0", "names no exported image"),

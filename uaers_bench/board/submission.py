@@ -25,8 +25,10 @@ _CLUTTER = re.compile(r"\..*|__pycache__|Thumbs\.db|desktop\.ini|.*(\.md|\.pyc|~
 
 
 def _one_line(text: str) -> str:
-    visible = "".join(char for char in " ".join(text.split()) if unicodedata.category(char) not in ("Cc", "Cf"))
-    return unicodedata.normalize("NFC", visible)
+    """Drop invisible characters, but for the joiners that some scripts and emoji are spelled with."""
+    line = " ".join(text.split())
+    kept = (char for char in line if char in "\u200c\u200d" or unicodedata.category(char) not in ("Cc", "Cf"))
+    return unicodedata.normalize("NFC", "".join(kept))
 
 
 def _pinned(requirement: str) -> str:

@@ -1,6 +1,8 @@
 """The `uaers-bench` command."""
 
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -33,6 +35,8 @@ def main() -> None:
     Each command fetches, trains and generates whatever it lacks, and keeps it in a store that UAERS_HOME
     moves. Start with `uaers-bench demo`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not lose the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for _module in (data, demo, evaluate, generate, leaderboard, listing, new, sets, train, verify):

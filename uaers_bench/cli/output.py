@@ -1,5 +1,6 @@
 """Printing results, as tables or as JSON."""
 
+import json
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +18,7 @@ def report(work: Callable[[], R], as_json: bool, show: Callable[[R], None]) -> R
     with redirect_stdout(sys.stderr):
         result = work()
     if as_json:
-        click.echo(result.model_dump_json(indent=2))
+        click.echo(json.dumps(result.model_dump(mode="json"), indent=2))
     else:
         show(result)
     return result

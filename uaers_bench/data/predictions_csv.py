@@ -1,6 +1,7 @@
 """Reading the CSV that comes back from an export: a file name and a class in each row."""
 
 import csv
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from uaers_bench.data.layout import match_key
 MAX_BYTES = 256 * 2**20
 _NAME = re.compile(NAME, re.IGNORECASE)
 _CLASS_HEADERS = ("class", "prediction", "predicted", "pred", "label")
-_INDEX = re.compile(r"([0-9]{1,9})([.,]0+)?")
+_NUMBER = re.compile(r"[0-9]{1,9}([.,][0-9]+)?(e\+?[0-9]{1,2})?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,17 @@ class Answers:
     def classes(self, names: tuple[str, ...]) -> dict[str, int]:
         """Turn each answer, a class's name or else its index from 0, into an index."""
         exact, loose = ({spell(name): at for at, name in enumerate(names)} for spell in (str, match_key))
-        numbered = any(_INDEX.fullmatch(name) for name in names)  # Then a number can only be a name.
+        numbered = any(_NUMBER.fullmatch(name) for name in names)  # Then a number can only be a name.
         indices, faults = {}, []
         for name, (line, text) in self.cells.items():
-            number = None if numbered else _INDEX.fullmatch(text)
-            indices[name] = exact.get(text, loose.get(match_key(text), int(number[1]) if number else len(names)))
+            number = float(text.replace(",", ".")) if not numbered and _NUMBER.fullmatch(text) else math.nan
+            index = int(number) if number.is_integer() else len(names)
+            indices[name] = exact.get(text, loose.get(match_key(text), index))
             if indices[name] >= len(names):
                 faults.append(f"line {line}: {text[:80]!r}")
         if faults:
-            index = "" if numbered else f", or its index from 0 to {len(names) - 1}"
-            raise UaersError(f"In {self.path}, a class is a name from classes.txt{index}:{listing(faults, 10)}")
+            other = "" if numbered else f", or its index from 0 to {len(names) - 1}"
+            raise UaersError(f"In {self.path}, a class is a name from classes.txt{other}:{listing(faults, 10)}")
         return indices
 
 
