@@ -51,7 +51,7 @@ def test_the_reference_surrogate_gets_982_right(reference, weights):
 
 
 CLEAN = {"resnet18 paper": 95.2, "resnet18": 93.3, "densenet121": 92.4, "inception_v3": 88.1}
-# With the fine-tuned surrogate these are 5 to 10 points off, at two training seeds: see docs/measurements.md.
+# With the fine-tuned surrogate these are 6 to 10 points off, at two training seeds: see docs/measurements.md.
 KNOWN_MISSES = {
     ("ifgsm-linf paper", "inception_v3"),
     ("mixcut paper", "densenet121"),

@@ -31,7 +31,7 @@ from uaers_bench.workflows.plan import prepare
 from uaers_bench.workflows.scoring import Predictor
 from uaers_bench.workflows.set_choice import ChosenSets, board_request
 
-SIGNIFICANCE = 0.001
+SIGNIFICANCE = 0.01
 _TIE = 1e-3  # Logits this close, relative to the larger, can swap places by float rounding.
 _MOST_TIES = 0.02
 
