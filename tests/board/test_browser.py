@@ -59,6 +59,7 @@ def test_on_a_phone_without_scripts_the_tables_read_and_nothing_overflows(visit)
     page = visit(java_script_enabled=False, viewport={"width": 360, "height": 740}, color_scheme="dark")
     assert page.locator(NAMES).count() >= 5
     assert page.get_by_role("searchbox").count() == 0
-    for _ in range(2):
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        page.locator(f"{NAMES}, header a").last.click()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.locator(NAMES).last.click()
+    page.wait_for_url("**/entries/*.html")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -22,18 +22,20 @@ def examples(data: StoredDataset, sets: Mapping[str, Path], count: int, victim: 
     opened = {name: open_set(folder, data, "test", samples) for name, folder in sets.items()}
     answers = {"clean": victim.result.clean} | {name: victim.sets[name].predictions for name in sets} if victim else {}
 
-    def picture(place: int, title: str, pixels: Pixels) -> Picture:
-        predicted = classes[answers[title][place]] if title in answers else None
-        file = f"pictures/{data.info.name}-{place}-{title.replace(' ', '-')}.png"
-        return Picture(file, encode_png(pixels), title, predicted)
+    def picture(place: int, name: str, title: str, pixels: Pixels) -> Picture:
+        predicted = classes[answers[name][place]] if name in answers else None
+        return Picture(f"pictures/{data.info.name}-{place}-{name}.png", encode_png(pixels), title, predicted)
 
     shown = []
     for sample in samples:
         place, clean = test.index(sample), data.read([sample])[0]
-        pictures = [picture(place, "clean", clean)]
+        pictures = [picture(place, "clean", "clean", clean)]
         for name, attacked in opened.items():
             pixels = attacked.read([sample])[0]
             change = (128 + _AMPLIFIED * (pixels.astype(int) - clean)).clip(0, 255).astype(np.uint8)
-            pictures += [picture(place, name, pixels), picture(place, f"{name} change x{_AMPLIFIED}", change)]
+            recipe = attacked.manifest.recipe if attacked.manifest else None
+            title = str(recipe.attack) if recipe else name
+            pictures.append(picture(place, name, title, pixels))
+            pictures.append(picture(place, f"{name} change", f"{title}, change x{_AMPLIFIED}", change))
         shown.append(Example(data.info.name, classes[sample.label], pictures, victim.id if victim else None))
     return shown
