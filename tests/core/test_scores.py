@@ -77,6 +77,18 @@ def test_the_mf1_interval_holds_the_truth_about_95_times_in_100():
     assert 180 <= sum(low <= 60 <= high for low, high in intervals) <= 198
 
 
+@pytest.mark.parametrize("per_class", [1, 2, 5])
+def test_the_mf1_interval_stays_honest_with_few_images_a_class(per_class):
+    rng = np.random.default_rng(0)
+    labels = np.arange(21 * per_class) % 21
+    held = 0
+    for _ in range(200):
+        wrong = (labels + rng.integers(1, 21, len(labels))) % 21
+        low, high = scored(labels, np.where(rng.random(len(labels)) < 0.7, labels, wrong), classes=21).clean.mf1_ci
+        held += low <= 70 <= high
+    assert held >= 170
+
+
 def test_the_worst_case_is_per_image_and_ignores_the_order_of_sets():
     labels, a, b = [0, 1, 2, 3], [0, 1, 0, 4], [1, 1, 2, 0]
     evaluation = scored(labels, labels, a, b)

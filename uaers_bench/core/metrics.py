@@ -4,7 +4,7 @@ Everything is computed from per-image counts, so a task only has to say how an i
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import Self
 
@@ -17,6 +17,7 @@ Interval = tuple[float, float]
 
 RESAMPLES = 1000
 _CHUNK = 2048
+_FEW = 10
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -50,6 +51,21 @@ class Tally:
             total += counts @ _weights(start)[: len(truth)]
         resampled = total.reshape(3, num_classes, RESAMPLES).transpose(2, 0, 1)
         return cls(count_scenes(labels, predictions, num_classes), resampled)
+
+    @cached_property
+    def resampled_f1(self) -> Floats:
+        return f1(self.resampled)
+
+    @cached_property
+    def draws(self) -> dict[str, Floats]:
+        """Resampled OA and mF1.
+
+        Reweighing cannot move the recall of a class of one image, and barely that of a few. So such a class also
+        counts in the mean by its images' weight, without which a small `--limit` would give far too narrow a range.
+        """
+        sizes = self.pooled[1]
+        share = np.where((sizes > 0) & (sizes < _FEW), self.resampled[:, 1] / sizes.clip(1), 1)
+        return {"oa": overall_accuracy(self.resampled), "mf1": np.average(self.resampled_f1, 1, share)}
 
 
 @lru_cache(maxsize=4)

@@ -131,7 +131,7 @@ class Scoring:
         gaps: dict[str, float | Interval] = {}
         for name, metric in _METRICS.items():
             gaps[f"{name}_gap"] = gap = float(metric(attacked.pooled) - metric(clean.pooled))
-            gaps[f"{name}_gap_ci"] = metrics.central(metric(attacked.resampled) - metric(clean.resampled), gap)
+            gaps[f"{name}_gap_ci"] = metrics.central(attacked.draws[name] - clean.draws[name], gap)
         scores = _scores(attacked, classes)
         low, high = scores.oa_ci
         return GapScores(**dict(scores), **gaps, sr=100 - scores.oa, sr_ci=(100 - high, 100 - low))
@@ -155,13 +155,12 @@ def _scores(tally: Tally, classes: tuple[str, ...]) -> Scores:
     hits, sizes, _ = tally.pooled
     mf1 = float(metrics.mean_f1(tally.pooled))
     precision, recall, f1 = (each(tally.pooled).tolist() for each in (metrics.precision, metrics.recall, metrics.f1))
-    resampled_f1 = metrics.f1(tally.resampled)
     return Scores(
         n=int(sizes.sum()),
         oa=float(metrics.overall_accuracy(tally.pooled)),
         oa_ci=metrics.wilson(hits.sum(), sizes.sum()),
         mf1=mf1,
-        mf1_ci=metrics.central(resampled_f1.mean(-1), mf1),
+        mf1_ci=metrics.central(tally.draws["mf1"], mf1),
         per_class=tuple(
             ClassScore(
                 name=name,
@@ -169,7 +168,7 @@ def _scores(tally: Tally, classes: tuple[str, ...]) -> Scores:
                 precision=precision[index],
                 recall=recall[index],
                 f1=f1[index],
-                f1_ci=metrics.central(resampled_f1[:, index], f1[index]),
+                f1_ci=metrics.central(tally.resampled_f1[:, index], f1[index]),
             )
             for index, name in enumerate(classes)
         ),
