@@ -4,7 +4,7 @@ Everything is computed from per-image counts, so a task only has to say how an i
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Self
 
@@ -29,10 +29,11 @@ def count_scenes(labels: Labels, predictions: Labels, num_classes: int) -> Float
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts `[3, classes]` as they are, and `[RESAMPLES, 3, classes]` with the images reweighed."""
+    """Pooled counts `[3, classes]`, and how the scores vary when the images are reweighed."""
 
     pooled: Floats
-    resampled: Floats
+    draws: dict[str, Floats]  # OA and mF1 under each resampling.
+    f1_intervals: list[Interval]
 
     @classmethod
     def of_scenes(cls, labels: Labels, predictions: Labels, num_classes: int) -> Self:
@@ -50,22 +51,17 @@ class Tally:
             counts.eliminate_zeros()
             total += counts @ _weights(start)[: len(truth)]
         resampled = total.reshape(3, num_classes, RESAMPLES).transpose(2, 0, 1)
-        return cls(count_scenes(labels, predictions, num_classes), resampled)
+        return cls.of_counts(count_scenes(labels, predictions, num_classes), resampled)
 
-    @cached_property
-    def resampled_f1(self) -> Floats:
-        return f1(self.resampled)
-
-    @cached_property
-    def draws(self) -> dict[str, Floats]:
-        """Resampled OA and mF1.
-
-        Reweighing cannot move the recall of a class of one image, and barely that of a few. So such a class also
-        counts in the mean by its images' weight, without which a small `--limit` would give far too narrow a range.
-        """
-        sizes = self.pooled[1]
-        share = np.where((sizes > 0) & (sizes < _FEW), self.resampled[:, 1] / sizes.clip(1), 1)
-        return {"oa": overall_accuracy(self.resampled), "mf1": np.average(self.resampled_f1, 1, share)}
+    @classmethod
+    def of_counts(cls, pooled: Floats, resampled: Floats) -> Self:
+        """Keep what intervals need of the counts `[RESAMPLES, 3, classes]` of reweighed images."""
+        by_class, sizes = f1(resampled), pooled[1]
+        # Reweighing cannot move the recall of a class of one image, and barely that of a few. So such a class also
+        # counts in the mean by its images' weight, without which a small `--limit` would give far too narrow a range.
+        share = np.where((sizes > 0) & (sizes < _FEW), resampled[:, 1] / sizes.clip(1), 1)
+        draws = {"oa": overall_accuracy(resampled), "mf1": np.average(by_class, 1, share)}
+        return cls(pooled, draws, list(map(central, by_class.T, f1(pooled).tolist())))
 
 
 @lru_cache(maxsize=4)

@@ -168,7 +168,7 @@ def _scores(tally: Tally, classes: tuple[str, ...]) -> Scores:
                 precision=precision[index],
                 recall=recall[index],
                 f1=f1[index],
-                f1_ci=metrics.central(tally.resampled_f1[:, index], f1[index]),
+                f1_ci=tally.f1_intervals[index],
             )
             for index, name in enumerate(classes)
         ),
