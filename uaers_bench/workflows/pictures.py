@@ -36,6 +36,6 @@ def examples(data: StoredDataset, sets: Mapping[str, Path], count: int, victim: 
             recipe = attacked.manifest.recipe if attacked.manifest else None
             title = str(recipe.attack) if recipe else name
             pictures.append(picture(place, name, title, pixels))
-            pictures.append(picture(place, f"{name} change", f"{title}, change x{_AMPLIFIED}", change))
+            pictures.append(picture(place, f"{name}.change", f"{title}, change x{_AMPLIFIED}", change))
         shown.append(Example(data.info.name, classes[sample.label], pictures, victim.id if victim else None))
     return shown
