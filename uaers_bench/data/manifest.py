@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from uaers_bench.core.home import in_store
-from uaers_bench.core.recipes import Manifest, SetImage
+from uaers_bench.core.recipes import Manifest, Precision, SetImage, SetRecipe, pixel_hash
 from uaers_bench.data.images import Pixels, pixel_digest
+from uaers_bench.data.store import StoredDataset
 
 MANIFEST = "manifest.json"
 JOURNAL = ".journal"
@@ -18,6 +19,23 @@ ENDING = "_adv.png"
 def image_path(folder: Path, image_id: str) -> Path:
     """Locate an image of a set."""
     return folder / f"{image_id}{ENDING}"
+
+
+def empty_manifest(
+    data: StoredDataset, recipe: SetRecipe | None = None, precision: Precision | None = None, released: bool = False
+) -> Manifest:
+    """Describe a set that has no images yet. One without a recipe attacks the test split."""
+    return Manifest(
+        dataset=data.info.name,
+        synthetic=data.info.synthetic,
+        recipe=recipe,
+        recipe_hash=recipe.hash if recipe else None,
+        precision=precision,
+        released=released,
+        split_size=len(data.split(recipe.split if recipe else "test")),
+        pixel_hash=pixel_hash({}),
+        images=(),
+    )
 
 
 def measure(image_id: str, pixels: Pixels, clean: Pixels) -> SetImage:

@@ -9,9 +9,9 @@ from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.files import locked
 from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import progress, say
-from uaers_bench.core.recipes import Manifest, SetImage, pixel_hash
+from uaers_bench.core.recipes import Manifest, SetImage
 from uaers_bench.data.images import read_each
-from uaers_bench.data.manifest import MANIFEST, image_path, measure, read_manifest
+from uaers_bench.data.manifest import MANIFEST, empty_manifest, image_path, measure, read_manifest
 from uaers_bench.data.set_reader import check_origin, match_files, none_found, read_attacked
 from uaers_bench.data.sources import Files
 from uaers_bench.data.store import StoredDataset
@@ -36,17 +36,7 @@ def install_set(
     with tempfile.TemporaryDirectory(dir=parent, prefix=".incoming-") as scratch:
         staged = Path(scratch, "set")
         images = _copy(data, files, source, manifest, staged)
-        manifest = manifest or Manifest(
-            dataset=data.info.name,
-            synthetic=data.info.synthetic,
-            recipe=None,
-            recipe_hash=None,
-            precision=None,
-            released=name is None,
-            split_size=len(data.split("test")),
-            pixel_hash=pixel_hash({}),
-            images=(),
-        )
+        manifest = manifest or empty_manifest(data, released=name is None)
         local = {"source": source, "dataset": data.info.name, "split_size": len(data.split(manifest.split))}
         manifest = manifest.with_images(images).model_copy(update=local)
         manifest.write(staged / MANIFEST)

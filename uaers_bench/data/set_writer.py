@@ -37,7 +37,7 @@ class SetWriter:
     def __init__(self, folder: Path, empty: Manifest) -> None:
         self.folder = folder
         self._manifest = empty
-        self.images = present(folder, check_folder(folder, empty))
+        self.images = present(folder, check_folder(folder, empty))  # Those that it had when it was opened.
         self._added = False
 
     def add(self, image: SetImage, pixels: Pixels) -> None:
@@ -48,7 +48,6 @@ class SetWriter:
         with (self.folder / JOURNAL).open("a", encoding="utf-8") as journal:
             journal.write(image.model_dump_json() + "\n")
         write_png(image_path(self.folder, image.id), pixels)
-        self.images[image.id] = image
 
     def flush(self) -> None:
         """Move the journal into the manifest."""

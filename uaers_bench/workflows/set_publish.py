@@ -1,6 +1,5 @@
 """`sets publish`: write a set as a Hub dataset."""
 
-import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,7 +51,7 @@ def sets_publish(
         split: The set's split.
     """
     for key, title in NOT_TO_PASS_ON.items():
-        if re.search(key, match_key(dataset).replace("ü", "u")):
+        if key in match_key(dataset).replace("ü", "u"):
             raise UaersError(f"The terms of {title} forbid passing it on, so its adversarial copies are not published.")
     if not repo and not out:
         raise UaersError("Say where to publish: --repo REPO, or --out DIR to write the files without uploading.")

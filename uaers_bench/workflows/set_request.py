@@ -14,9 +14,9 @@ from uaers_bench.core.dataset import Sample, SplitName, split_digest
 from uaers_bench.core.errors import look_up
 from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import progress
-from uaers_bench.core.recipes import Manifest, SetImage, SetRecipe, pixel_hash
+from uaers_bench.core.recipes import Manifest, SetImage, SetRecipe
 from uaers_bench.data.images import Pixels, pixel_digest
-from uaers_bench.data.manifest import measure, present, stored_sets
+from uaers_bench.data.manifest import empty_manifest, measure, present, stored_sets
 from uaers_bench.data.set_writer import check_folder, writing
 from uaers_bench.data.store import StoredDataset
 from uaers_bench.data.virtual import virtual_pixels
@@ -62,17 +62,21 @@ class SetRequest:
         self.precision = pick_precision("fp32" if precision == "auto" and not spec.ours else precision, device)
         self.split, self.seed, self.device = split, seed, device
         self.out = Path(out).expanduser() if out else None
+        self._recipe: SetRecipe | None = None
 
     def recipe(self, data: StoredDataset) -> SetRecipe:
-        virtual = self._virtual(data)
-        return SetRecipe(
-            attack=self.row.choice(self.settings),
-            surrogates=(self.surrogate.identity(data),),
-            seed=self.seed,
-            split=self.split,
-            images=split_digest(data.split(self.split)),
-            virtual=None if virtual is None else pixel_digest(virtual),
-        )
+        """Worked out once, as it hashes the whole split and may mix a virtual image."""
+        if self._recipe is None:
+            virtual = self._virtual(data)
+            self._recipe = SetRecipe(
+                attack=self.row.choice(self.settings),
+                surrogates=(self.surrogate.identity(data),),
+                seed=self.seed,
+                split=self.split,
+                images=split_digest(data.split(self.split)),
+                virtual=None if virtual is None else pixel_digest(virtual),
+            )
+        return self._recipe
 
     def folder(self, data: StoredDataset) -> Path:
         return self.out or in_store("sets", data.info.name, self._empty_manifest(data).name)
@@ -123,17 +127,7 @@ class SetRequest:
         return virtual_pixels(data, kind, self.settings, self.seed) if kind else None
 
     def _empty_manifest(self, data: StoredDataset) -> Manifest:
-        recipe = self.recipe(data)
-        return Manifest(
-            dataset=data.info.name,
-            synthetic=data.info.synthetic,
-            recipe=recipe,
-            recipe_hash=recipe.hash,
-            precision=self.precision,
-            split_size=len(data.split(self.split)),
-            pixel_hash=pixel_hash({}),
-            images=(),
-        )
+        return empty_manifest(data, self.recipe(data), self.precision)
 
     def _attack(self, data: StoredDataset, scorer: Scorer) -> Attack:
         model, dtype, virtual = self.surrogate.load(data), DTYPES[self.precision], self._virtual(data)
