@@ -228,6 +228,12 @@ def test_the_authors_archive_is_refused_unless_it_is_whole(authors_files, server
     assert [(each.name, each.n) for each in sets_fetch(released=True, dataset="toy").sets] == [("released", 24)]
 
 
+def test_an_import_keeps_a_folder_that_someone_put_in_the_store(authors_files, home):
+    theirs = write_files(home / "sets/toy/released", {"red15_adv.png": b"theirs"})
+    (imported,) = sets_import("toy", write_files("a", authors_files)).sets
+    assert (imported.name, pngs(theirs)) == (f"released-{imported.pixel_hash[:8]}", {"red15_adv.png": b"theirs"})
+
+
 def test_an_import_never_replaces_other_pixels_or_leaves_its_folder(authors_files, tmp_path):
     first = sets_import("toy", write_files("a", authors_files)).sets[0]
     second = sets_import("toy", write_files("a", {"UAE-RS/Toy/red15_adv.png": encoded(noise(99))})).sets[0]

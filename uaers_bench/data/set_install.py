@@ -43,7 +43,8 @@ def install_set(
 
         folder = parent / (name or manifest.name)
         with locked(folder):
-            if (other := read_manifest(folder)) and other.pixel_hash != manifest.pixel_hash:
+            other = read_manifest(folder)
+            if folder.exists() and (other is None or other.pixel_hash != manifest.pixel_hash):
                 folder = folder.with_name(f"{folder.name}-{manifest.pixel_hash[:8]}")
                 say(f"The store has other pixels under that name, so this set is {folder.name}.")
             shutil.rmtree(folder, ignore_errors=True)
