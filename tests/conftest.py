@@ -11,8 +11,9 @@ import uaers_bench
 from tests.helpers import SIDE, Server
 from tests.hub import Hub
 from uaers_bench.cli.main import main
-from uaers_bench.core import registry
+from uaers_bench.core.attack_registry import OWN_ATTACKS
 from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.registry import OWN_MODELS
 from uaers_bench.data.layout import Entry
 from uaers_bench.data.store import write_dataset
 
@@ -35,7 +36,8 @@ def home(tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     yield tmp_path / "store"
-    registry.REGISTERED.clear()
+    for table in (OWN_MODELS, OWN_ATTACKS):
+        table.registered.clear()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from torch import nn
@@ -19,6 +20,8 @@ from uaers_bench.core.scores import headlines
 ROOT = Path(__file__).parents[1]
 SIDE = 32
 COMMAND = [sys.executable, "-m", "uaers_bench"]
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 MODEL_FILE = """
 import torch

@@ -7,7 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from uaers_bench.attacks.context import Context as Context
+    from uaers_bench.attacks.context import Output as Output
     from uaers_bench.attacks.live import attack as attack
+    from uaers_bench.core.attack_registry import register_attack as register_attack
     from uaers_bench.core.dataset import DatasetInfo as DatasetInfo
     from uaers_bench.core.errors import UaersError as UaersError
     from uaers_bench.core.registry import register_model as register_model
@@ -38,7 +41,9 @@ if TYPE_CHECKING:
     from uaers_bench.workflows.verify import verify as verify
 else:
     _NAMES = {
+        "attacks.context": ["Context", "Output"],
         "attacks.live": ["attack"],
+        "core.attack_registry": ["register_attack"],
         "core.dataset": ["DatasetInfo"],
         "core.errors": ["UaersError"],
         "core.registry": ["register_model"],

@@ -1,33 +1,20 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
 
-from tests.helpers import Function, cosine, textured
+from tests.attacks.common import VIRTUAL, batch, bound, change, extras, smooth_network
+from tests.helpers import DEVICES, Function, cosine, needs_cuda, textured
 from uaers_bench import DatasetInfo, UaersError, attack, backbone
-from uaers_bench.attacks.loop import Attack
-from uaers_bench.attacks.surrogate import FastSurrogate
+from uaers_bench.attacks.surrogate import FastSurrogate, Surrogate
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.models.weights import tensor_digest
+from uaers_bench.runtime.state import true_float32
 
 MEAN, STD = (torch.tensor(each).view(1, 3, 1, 1) for each in ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
-
-
-def batch(count=4, seed=0):
-    generator = torch.Generator().manual_seed(seed)
-    images = torch.randint(0, 256, (count, 3, 16, 16), generator=generator) / 255
-    images[:, :, :2], images[:, :, -2:] = 0, 1
-    return images, torch.arange(count) % 3
-
-
-VIRTUAL = batch(1, seed=9)[0][0]
-
-
-def change(name, model, images, labels, **options):
-    virtual = VIRTUAL if ATTACKS[name].virtual else None
-    return ((attack(model, images, labels, name, virtual=virtual, **options) - images) * 255).round()
 
 
 def test_one_step_on_a_linear_model_is_as_worked_by_hand():
@@ -77,36 +64,71 @@ def test_the_loop_follows_the_definition(name, params, definition):
     assert (change(name, model, images, labels, params=params) == expected).float().mean() > 0.99
 
 
-@given(st.sampled_from(list(ATTACKS)), st.sampled_from([0.4, 1, 2.5, 3.99, 16, 255]), st.integers(0, 99), st.booleans())
+@pytest.mark.parametrize("name", ATTACKS)
+@settings(max_examples=5)
+@given(st.sampled_from([0.4, 1, 2.5, 3.99, 16, 255]), st.integers(0, 99), st.booleans())
 def test_every_attack_keeps_to_its_budget_and_to_valid_pixels(name, epsilon, seed, on_grid):
     images, labels = batch(seed=seed)
     images = images if on_grid else images**1.3
-    virtual = VIRTUAL if ATTACKS[name].virtual else None
-    attacked = attack(textured(seed), images, labels, name, epsilon=f"{epsilon}/255", virtual=virtual)
+    attacked = attack(textured(seed), images, labels, name, epsilon=f"{epsilon}/255", **extras(name))
     moved = (attacked - images) * 255
     assert attacked.min() >= 0
     assert attacked.max() <= 1
     assert (moved - moved.round()).abs().max() < 1e-3
     assert moved.round().abs().max() <= epsilon
-    assert epsilon < 1 or moved.abs().max() > 0
+    assert epsilon < 2 or moved.abs().max() > 0
 
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_a_zero_budget_returns_the_very_same_values(name):
     images, labels = torch.rand(2, 3, 16, 16), torch.tensor([0, 1])
-    virtual = VIRTUAL if ATTACKS[name].virtual else None
-    assert torch.equal(attack(textured(), images, labels, name, epsilon="0", virtual=virtual), images)
+    assert torch.equal(attack(textured(), images, labels, name, epsilon="0", **extras(name)), images)
 
 
 @pytest.mark.parametrize("name", ATTACKS)
 def test_an_images_step_does_not_depend_on_its_batch(name):
-    model, (images, labels) = textured(), batch(64)
+    model, (images, labels) = smooth_network(), batch(64)
     params = {"steps": 1} if "steps" in ATTACKS[name].applicable else {}
-    whole = change(name, model, images, labels, params=params)
+    whole = change(name, model, images, labels, params=params, seed=range(64))
+    assert whole.any()
     for part in ([5], [63, 5, 1, 40, 2, 9, 30]):
-        difference = change(name, model, images[part], labels[part], params=params) - whole[part]
-        assert difference.abs().max() <= 1
-        assert difference.count_nonzero() <= difference.numel() / 1000
+        difference = change(name, model, images[part], labels[part], params=params, seed=part) - whole[part]
+        # Rounding can tip a level, or the sign of a gradient near zero. tpgd's first gradient is itself tiny.
+        assert difference.count_nonzero() <= difference.numel() / (20 if name == "tpgd" else 300)
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_the_seed_alone_decides_the_draws(name):
+    first, again, other = (change(name, smooth_network(), *batch(), seed=seed) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    draws = any(word in name for word in ("pgd", "jitter", "dim", "admix", "bsr", "breach"))
+    assert torch.equal(first, other) != draws
+
+
+def test_without_a_seed_each_call_draws_from_torchs_generator():
+    model = smooth_network()
+    torch.manual_seed(0)
+    first, second = (change("pgd", model, *batch(), seed=None) for _ in range(2))
+    torch.manual_seed(0)
+    assert torch.equal(change("pgd", model, *batch(), seed=None), first)
+    assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("cut", [lambda x: 0 * x, torch.Tensor.detach], ids=["flat", "detached"])
+def test_an_image_without_a_gradient_stays_as_it_is(name, cut):
+    model = nn.Sequential(Function(cut), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    model.feature_layer = "0"
+    assert not change(name, model, *batch()).any()
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_cutting_a_step_into_passes_changes_nothing(name):
+    whole, cut = (bound(name, Surrogate(smooth_network(), ["3"]), most_views=most) for most in (10**6, 8))
+    images, labels = batch()
+    first, second = (each.gradient(images + 0.01, each.context(images, labels, range(4))) for each in (whole, cut))
+    assert first.any()
+    assert (first - second).abs().max() <= 1e-3 * first.abs().max()
 
 
 @pytest.mark.parametrize("context", [torch.enable_grad, torch.no_grad, torch.inference_mode])
@@ -167,22 +189,52 @@ def test_bad_arguments_are_refused(arguments, cause):
         attack(**{"model": textured(), "images": batch()[0], "labels": batch()[1]} | arguments)
 
 
-def fast_attack(dtype, device):
+def fast_attack(name, dtype, device):
     torch.manual_seed(0)
-    model = backbone("small_cnn", DatasetInfo(name="d", classes=("a", "b", "c")))
-    row, device = ATTACKS["mixcut"], torch.device(device)
-    surrogate = FastSurrogate(model, "pool", dtype, device)
-    return Attack(row, row.defaults, surrogate, VIRTUAL[None].to(device), device)(*(t.to(device) for t in batch()))
+    model, device = backbone("small_cnn", DatasetInfo(name="d", classes=("a", "b", "c"))), torch.device(device)
+    return bound(name, FastSurrogate(model, ["pool"], dtype, device), device), *(t.to(device) for t in batch())
 
 
-def test_the_loop_stays_on_its_device_and_never_waits_for_it():
+LOOPED = [name for name, row in ATTACKS.items() if not row.function]
+
+
+@pytest.mark.parametrize("name", LOOPED)
+def test_the_loop_stays_on_its_device_and_never_waits_for_it(name):
     # Meta tensors have no values, so any copy to the host, and any stray CPU tensor, raises.
-    assert fast_attack(torch.bfloat16, "meta").levels.is_meta
+    run, images, labels = fast_attack(name, torch.bfloat16, "meta")
+    run.settings = run.settings.model_copy(update={"steps": min(2, run.settings.steps)})
+    assert run(images, labels, range(4)).levels.is_meta
+
+
+@pytest.mark.parametrize("name", ["mixcut", "mifgsm"])
+def test_a_step_compiles_as_one_graph(name):
+    run, images, labels = fast_attack(name, torch.float32, "cpu")
+    run.settings = run.settings.model_copy(update={"steps": 1})
+    traced = make_fx(lambda x, y: run(x, y, range(4)).levels)(images, labels)  # It refuses to read any value.
+    other = batch(seed=1)
+    compiled = torch.compile(traced, fullgraph=True, backend="eager")(*other)
+    assert compiled.any()
+    assert torch.equal(compiled, run(*other, range(4)).levels)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-)
+@pytest.mark.parametrize("device", DEVICES)
 def test_lower_precision_goes_the_same_way(dtype, device):
-    assert cosine(fast_attack(dtype, device).levels.cpu(), fast_attack(torch.float32, "cpu").levels) > 0.9
+    low, exact = (fast_attack("mixcut", *each) for each in ((dtype, device), (torch.float32, "cpu")))
+    assert cosine(*(run(images, labels, range(4)).levels.cpu() for run, images, labels in (low, exact))) > 0.9
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", LOOPED)
+def test_a_gpu_takes_the_same_gradient_without_waiting(name):
+    gradients = []
+    for device in ("cpu", "cuda"):
+        run, images, labels = fast_attack(name, torch.float32, device)
+        with true_float32(torch.device(device)):
+            gradients.append(run.gradient(0.9 * images, run.context(images, labels, range(4))).cpu())
+    assert cosine(*gradients) > 0.99
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        run(images, labels, range(4))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

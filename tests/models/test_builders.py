@@ -44,7 +44,7 @@ def test_each_architecture_has_its_published_size_and_runs(row):
 )
 def test_each_surrogate_taps_the_papers_layer(name, shape):
     model = backbone(name, INFO, pretrained=False).eval()
-    features = Surrogate(model, model.feature_layer)(Views(torch.rand(1, 3, 256, 256), torch.zeros(()))).features
+    features = Surrogate(model, [model.feature_layer])(Views(torch.rand(1, 3, 256, 256)))[1][0]
     assert features.shape[1:] == shape
     assert features.min() >= 0
 

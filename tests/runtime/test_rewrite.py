@@ -9,7 +9,6 @@ from uaers_bench.attacks.views import Views
 from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
 from uaers_bench.models.classifier import Classifier
 from uaers_bench.models.weights import tensor_digest
-from uaers_bench.runtime.tensors import per_channel
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 
@@ -18,15 +17,15 @@ def assert_fast_equals_plain(model, tap, side=96):
     """Compare in float64, where any difference beyond rounding is a wrong rewrite."""
     model = unsettle(model).double()
     before = tensor_digest(model.state_dict())
-    fast = FastSurrogate(model, tap, torch.float64, torch.device("cpu"))
+    fast = FastSurrogate(model, [tap] if tap else [], torch.float64, torch.device("cpu"))
     images = torch.rand(2, 3, side, side, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    outcomes = []
-    for surrogate in (fast, Surrogate(model, tap)):
-        output = surrogate(Views(images.requires_grad_(), per_channel(IMAGENET_MEAN).double(), (1, 0.5, 0.25)))
-        loss = output.logits.double().square().sum() + (output.features.square().mean() if tap else 0)
-        outcomes.append((output.logits, output.features, torch.autograd.grad(loss, images)[0]))
-    for ours, theirs in zip(*outcomes, strict=True):
-        if theirs is not None:
+    for centre in (IMAGENET_MEAN, (0.5, 0.5, 0.5)):
+        outcomes = []
+        for surrogate in (fast, Surrogate(model, fast.taps)):
+            logits, features = surrogate(Views(images.requires_grad_(), (1, 0.5, 0.25), centre))
+            loss = logits.square().sum() + sum(each.square().mean() for each in features)
+            outcomes.append((logits, *features, torch.autograd.grad(loss, images)[0]))
+        for ours, theirs in zip(*outcomes, strict=True):
             assert (ours - theirs).abs().max() <= 1e-5 * theirs.abs().max()
     assert tensor_digest(model.state_dict()) == before
     assert all(parameter.requires_grad for parameter in model.parameters())
@@ -89,4 +88,4 @@ def test_a_rewrite_that_would_be_wrong_is_not_made(quirk):
 def test_a_stem_is_shared_only_where_copies_fade_to_the_networks_zero():
     for mean, shared in ((IMAGENET_MEAN, True), ((0.5, 0.5, 0.5), False)):
         fast = assert_fast_equals_plain(Classifier(Odd(None), mean, (0.5, 0.5, 0.5)), "pool", 16)
-        assert (fast.stem is not None) == shared
+        assert (fast.stem is not None, fast.centred) == (True, shared)

@@ -124,7 +124,7 @@ def test_a_full_disk_keeps_the_finished_images(toy, cli, monkeypatch):
 
     def fill_up(self, target):
         if next(room, None) is None:
-            with (Path(target).parent / set_writer.JOURNAL).open("a") as journal:
+            with (Path(target).parent / f"{set_writer.JOURNAL}-0").open("a") as journal:
                 journal.write('{"id": "torn')
             raise OSError(errno.ENOSPC, "No space left on device")
         return replace(self, target)

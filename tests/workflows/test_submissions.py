@@ -54,7 +54,7 @@ def test_an_honest_result_from_another_machine_passes_and_an_invented_one_fails(
     (ours,) = home.glob("sets/synthetic/*")
     outcome = rerun("small_deep_cnn", limit=160)
     assert (outcome.status, outcome.comparisons[1].method) == ("passed", "statistical")
-    assert outcome.comparisons[1].differing > 0
+    assert json.loads(path.read_text())["sets"][0]["pixel_hash"] not in (ours / "manifest.json").read_text()
     assert list(home.glob("sets/synthetic/*")) == [ours]
 
     edit_result(path, invent, rescore=True)

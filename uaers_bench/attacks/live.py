@@ -1,19 +1,24 @@
 """Attacking tensors on a live model, for users' own training loops."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
 
-from uaers_bench.attacks.loop import Attack, feature_layer
-from uaers_bench.attacks.surrogate import Surrogate
-from uaers_bench.core.catalogue.attacks import ATTACKS
-from uaers_bench.core.errors import UaersError, look_up
+from uaers_bench.attacks.context import AddIns
+from uaers_bench.attacks.loop import Attack
+from uaers_bench.attacks.resolve import resolve_attack
+from uaers_bench.attacks.surrogate import Ensemble, Surrogate, feature_layers
+from uaers_bench.core.catalogue.attack_settings import AttackSettings
+from uaers_bench.core.catalogue.attacks import AttackRow
+from uaers_bench.core.errors import UaersError
+from uaers_bench.core.hashing import derive_seed
 from uaers_bench.runtime.state import evaluating
 
 
 def attack(
-    model: nn.Module,
+    model: nn.Module | Sequence[nn.Module],
     images: Tensor,
     labels: Tensor,
     attack: str = "ifgsm-linf",
@@ -21,41 +26,43 @@ def attack(
     epsilon: str | None = None,
     params: Mapping[str, object] | None = None,
     virtual: Tensor | None = None,
+    add_ins: tuple[Tensor, Tensor] | None = None,
+    seed: int | Sequence[int] | None = None,
 ) -> Tensor:
     """Return adversarial copies of `images`. The model's mode, statistics and gradients stay as they are.
 
     Args:
         model: Maps images to logits. It runs where it is, under the caller's autocast if there is one.
+            A list of models is an ensemble.
         images: Float `[N, 3, H, W]` in [0, 1], on the model's device. They change by whole 8-bit levels.
         labels: Their true classes, `[N]`.
         attack: A name from `list_attacks`.
         epsilon: The budget with its unit, such as `"8/255"` or `"1std"`.
         params: Further settings of the attack, such as `{"feature_layer": "pool"}`.
         virtual: For `mixup` and `mixcut`, `[3, H, W]` in [0, 1], as `virtual_image` gives it.
+        add_ins: For the Admix family, clean images like `images` and their labels, of two classes or more.
+        seed: Of the attack's draws; one for the batch, or one for each image. By default it comes from torch's
+            global generator.
     """
-    row = look_up("attack", attack, ATTACKS)
-    settings = row.configure(params or {}, epsilon=epsilon)
     _check_batch(images, labels)
-    if row.virtual is None and virtual is not None:
-        raise UaersError(f"{attack} uses no virtual image. Leave `virtual` out.")
-    if row.virtual is not None and (virtual is None or virtual.squeeze(0).shape != images.shape[1:]):
-        raise UaersError(
-            f"{attack} needs `virtual`, an image of shape {list(images.shape[1:])}. "
-            f'uaers_bench.virtual_image("{attack}", dataset=...) gives a data set\'s own.'
-        )
+    row, device = resolve_attack(attack), images.device
+    settings = row.configure(params or {}, epsilon=epsilon)
     if {"n_mix", "virtual"} & set(params or ()):
         raise UaersError("n_mix and virtual shape the virtual image: give them to uaers_bench.virtual_image.")
-    tap = feature_layer(row, settings, getattr(model, "feature_layer", None), type(model).__name__)
+    models = [model] if isinstance(model, nn.Module) else model
+    dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
 
-    device = images.device
-    autocast = torch.is_autocast_enabled(device.type)
-    dtype = torch.get_autocast_dtype(device.type) if autocast else torch.float32
-    with torch.inference_mode(False), evaluating(model):
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), ExitStack() as modes:
         clean = images.detach().to(torch.float32, copy=True)
-        mixed = None if virtual is None else virtual.to(clean, copy=True).reshape(1, *clean.shape[1:])
-        perturbation = Attack(row, settings, Surrogate(model, tap, dtype), mixed, device)(
-            clean, labels.to(device, torch.long, copy=True)
-        )
+        extras = _virtual(row, virtual, clean), _add_ins(row, settings, add_ins, clean)
+        surrogates = []
+        for each in models:
+            modes.enter_context(evaluating(each))
+            taps = feature_layers(row, settings, getattr(each, "feature_layer", None), type(each).__name__)
+            surrogates.append(Surrogate(each, taps, dtype))
+        ensemble = Ensemble(surrogates, dense=labels.ndim > 1)
+        run = Attack(row, settings, ensemble, device, virtual=extras[0], add_ins=extras[1])
+        perturbation = run(clean, labels.to(device, torch.long, copy=True), _seeds(seed, len(clean)))
         perturbation.check()
         return (clean + perturbation.levels / 255).clamp(0, 1).to(images.dtype)
 
@@ -67,3 +74,41 @@ def _check_batch(images: Tensor, labels: Tensor) -> None:
         raise UaersError("Images must lie in [0, 1]. Move any normalisation into the model.")
     if labels.is_floating_point() or labels.shape != images.shape[:1]:
         raise UaersError(f"Labels must be {len(images)} class indices, not {labels.dtype} {list(labels.shape)}.")
+
+
+def _virtual(row: AttackRow, virtual: Tensor | None, clean: Tensor) -> Tensor | None:
+    if row.virtual is None:
+        if virtual is not None:
+            raise UaersError(f"{row.name} uses no virtual image. Leave `virtual` out.")
+        return None
+    if virtual is None or virtual.squeeze(0).shape[:-2] != (3,):
+        raise UaersError(
+            f"{row.name} needs `virtual`, an image of shape [3, H, W]. "
+            f'uaers_bench.virtual_image("{row.name}", dataset=...) gives a data set\'s own.'
+        )
+    return virtual.to(clean, copy=True).reshape(1, 3, *virtual.shape[-2:])
+
+
+def _add_ins(
+    row: AttackRow, settings: AttackSettings, pool: tuple[Tensor, Tensor] | None, clean: Tensor
+) -> AddIns | None:
+    if pool is not None and "add_ins" not in row.applicable:
+        raise UaersError(f"{row.name} adds in no images. Leave `add_ins` out.")
+    if not settings.add_ins:
+        return None
+    if pool is None or pool[0].shape[1:] != clean.shape[1:] or len(pool[1].unique()) < 2:
+        raise UaersError(
+            f"{row.name} needs `add_ins=(images, labels)`: clean images of the shape {list(clean.shape[1:])}, of two "
+            "classes or more. A shuffled training batch will do."
+        )
+    _check_batch(*pool)
+    return AddIns(pool[0].detach().to(clean.device), pool[1].to(clean.device))
+
+
+def _seeds(seed: int | Sequence[int] | None, count: int) -> list[int]:
+    if isinstance(seed, Sequence):
+        if len(seed) != count:
+            raise UaersError(f"Give one seed, or one for each of the {count} images.")
+        return [derive_seed(each) for each in seed]
+    seed = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
+    return [derive_seed(seed, place) for place in range(count)]

@@ -1,45 +1,94 @@
-"""Losses to maximise. Each gives one value per view, so no image's gradient depends on another."""
+"""Losses to maximise. Each gives one value per view, so no image's gradient depends on another.
+
+Labels are `[V]` or `[V, H, W]`. A loss over pixels is the mean over those that have a label.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from uaers_bench.attacks.surrogate import Output
-from uaers_bench.core.catalogue.attacks import AttackSettings
+from uaers_bench.attacks.context import Context, Output, tile
+from uaers_bench.core.budget import IMAGENET_STD
+from uaers_bench.core.dataset import IGNORED
+from uaers_bench.runtime.tensors import constant, resized
+
+Loss = Callable[[Output, Tensor, Context], Tensor]
+_JITTER_SCALE = 10
 
 
-@dataclass(frozen=True)
-class Goal:
-    """What a loss compares the surrogate's output with."""
-
-    labels: Tensor  # One per view.
-    virtual_features: Tensor | None  # `[1, ...]`
+def _mean(values: Tensor) -> Tensor:
+    return values.reshape(len(values), -1).mean(1)
 
 
-def _mean_per_view(values: Tensor) -> Tensor:
-    return values.mean(tuple(range(1, values.ndim))) if values.ndim > 1 else values
+def _labelled_mean(values: Tensor, labels: Tensor) -> Tensor:
+    if labels.ndim == 1:
+        return values
+    known = labels != IGNORED
+    return torch.where(known, values, 0).sum((1, 2)) / known.sum((1, 2)).clamp_min(1)
 
 
-def cross_entropy(output: Output, goal: Goal, settings: AttackSettings) -> Tensor:
+def _is_true_class(logits: Tensor, labels: Tensor) -> Tensor:
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    return labels[:, None] == classes.view(-1, *[1] * (labels.ndim - 1))
+
+
+def cross_entropy(output: Output, labels: Tensor, context: Context) -> Tensor:
     """Move away from the true class."""
-    return _mean_per_view(F.cross_entropy(output.logits, goal.labels, reduction="none"))
+    ignored = IGNORED if labels.ndim > 1 else -1
+    return _labelled_mean(F.cross_entropy(output.logits, labels, ignore_index=ignored, reduction="none"), labels)
 
 
-def mix(output: Output, goal: Goal, settings: AttackSettings) -> Tensor:
+def margin(output: Output, labels: Tensor, context: Context) -> Tensor:
+    """Carlini and Wagner's: the largest wrong logit less the true one.
+
+    The true class is masked by -inf. Multiplying it by zero fails when all wrong logits are negative.
+    """
+    logits = output.logits
+    true = _is_true_class(logits, labels)
+    return _labelled_mean(logits.masked_fill(true, -torch.inf).amax(1) - torch.where(true, logits, 0).sum(1), labels)
+
+
+def divergence(output: Output, labels: Tensor, context: Context) -> Tensor:
+    """TRADES: KL(clean softmax, current softmax), less its constant term. It takes every pixel, and no label."""
+    # The top class's gradient is a difference of two numbers near 1. Centring takes it from the others' instead.
+    logits = output.logits - output.logits.amax(1, keepdim=True)
+    clean = tile(resized(context.clean_output().logits, logits.shape[2:]).softmax(1), len(logits))
+    return _mean(-torch.where(clean > 0, clean * logits.log_softmax(1), 0).sum(1))
+
+
+def jitter(output: Output, labels: Tensor, context: Context) -> Tensor:
+    """Squared error of a rescaled, noisy softmax. Once wrong, it is divided by the size of the perturbation."""
+    logits = output.logits
+    scaled = _JITTER_SCALE * logits / logits.abs().amax(1, keepdim=True).clamp_min(1e-12)
+    noisy = scaled.softmax(1) + context.settings.noise * context.draws.normal(*logits.shape)
+    error = (noisy - _is_true_class(logits, labels).float()).square().mean(1)
+
+    change = (output.images - tile(context.clean, len(output.images))) / constant(IMAGENET_STD, logits.device)
+    size = tile(change.abs().reshape(len(change), -1, *labels.shape[1:]).amax(1), len(logits))
+    return _labelled_mean(error / torch.where((logits.argmax(1) != labels) & (size > 0), size, 1), labels)
+
+
+def mix(output: Output, labels: Tensor, context: Context) -> Tensor:
     """The loss of Mixup and Mixcut: a feature term, plus beta times cross-entropy."""
-    features, virtual = output.features, goal.virtual_features
-    assert features is not None
-    assert virtual is not None
-    if settings.mix_loss == "product":
-        # What the authors' call of KL divergence on raw features reduces to. It made the released set.
-        term = features * virtual
-    else:
-        # Their paper's Eq. 11.
-        features = features.float()
-        term = -features * ((features + 1e-6) / (virtual.float() + 1e-6)).log()
-    return _mean_per_view(term).float() + settings.beta * cross_entropy(output, goal, settings)
+    total = context.settings.beta * cross_entropy(output, labels, context)
+    for features, virtual in zip(output.features, context.virtual_features, strict=True):
+        virtual = resized(virtual, features.shape[2:])
+        if context.settings.mix_loss == "product":
+            # What the authors' call of KL divergence on raw features reduces to. It made the released set.
+            term = features * virtual
+        else:
+            # Their paper's Eq. 11.
+            term = -features.float() * ((features.float() + 1e-6) / (virtual.float() + 1e-6)).log()
+        total = total + term.mean(tuple(range(1, term.ndim))).float() / len(output.features)
+    return total
 
 
-LOSSES: dict[str, Callable[[Output, Goal, AttackSettings], Tensor]] = {"cross-entropy": cross_entropy, "mix": mix}
+LOSSES: dict[str, Loss] = {
+    "cross-entropy": cross_entropy,
+    "margin": margin,
+    "divergence": divergence,
+    "jitter": jitter,
+    "mix": mix,
+}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 def _divided(gradient: Tensor, norm: Tensor) -> Tensor:
@@ -11,9 +12,9 @@ def _divided(gradient: Tensor, norm: Tensor) -> Tensor:
     return gradient / torch.where(norm == 0, 1, norm)
 
 
-def unit_l1(gradient: Tensor) -> Tensor:
-    """Scale each image's gradient as momentum adds it up."""
-    return _divided(gradient, gradient.abs().sum((1, 2, 3), keepdim=True))
+def unit_mean(gradient: Tensor) -> Tensor:
+    """Scale each image's gradient as momentum adds it up. By the sum, Nesterov's look-ahead would vanish."""
+    return _divided(gradient, gradient.abs().mean((1, 2, 3), keepdim=True))
 
 
 def unit_linf(gradient: Tensor) -> Tensor:
@@ -21,4 +22,16 @@ def unit_linf(gradient: Tensor) -> Tensor:
     return _divided(gradient, gradient.abs().amax((1, 2, 3), keepdim=True))
 
 
-STEP_RULES: dict[str, Callable[[Tensor], Tensor]] = {"linf": unit_linf}
+def unit_rms(gradient: Tensor) -> Tensor:
+    """The gradient's own direction, at the L2 length of a step whose RMS is alpha."""
+    gradient = unit_linf(gradient)  # The squares of a saturated model's gradient would underflow.
+    return _divided(gradient, gradient.square().mean((1, 2, 3), keepdim=True).sqrt())
+
+
+def smooth(gradient: Tensor, side: int, sigma: float) -> Tensor:
+    """TIM: convolve each channel with a Gaussian of `side` pixels."""
+    line = (torch.arange(side, device=gradient.device) - (side - 1) / 2).div(sigma).square().div(-2).softmax(0)
+    return F.conv2d(gradient, line.outer(line).expand(3, 1, side, side), padding="same", groups=3)
+
+
+STEP_RULES: dict[str, Callable[[Tensor], Tensor]] = {"sign": torch.sign, "linf": unit_linf, "l2": unit_rms}

@@ -1,46 +1,56 @@
-"""The model that an attack takes its gradients from."""
+"""The models that an attack takes its gradients from."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from uaers_bench.attacks.context import Output
 from uaers_bench.attacks.views import Views
 from uaers_bench.core.budget import IMAGENET_MEAN
+from uaers_bench.core.catalogue.attack_settings import AttackSettings
+from uaers_bench.core.catalogue.attacks import AttackRow
 from uaers_bench.core.errors import UaersError, unknown
 from uaers_bench.models.classifier import Classifier, bare
 from uaers_bench.models.placement import frozen_copy
-from uaers_bench.models.predict import check_shape
+from uaers_bench.models.predict import checked_logits
 from uaers_bench.runtime.rewrite import detach_stem
 from uaers_bench.runtime.tensors import per_channel
 
 
-@dataclass(frozen=True)
-class Output:
-    """Float32 logits and, if a layer is tapped, its features; one row per view."""
-
-    logits: Tensor
-    features: Tensor | None
+def feature_layers(row: AttackRow, settings: AttackSettings, own: str | None, model: str) -> tuple[str, ...]:
+    """Name the layers that this attack taps, if any."""
+    if not row.taps:
+        return ()
+    if not (names := settings.feature_layer or own):
+        raise UaersError(
+            f"{row.name} attacks a feature layer, and {model} names none. Choose one with "
+            "--param feature_layer=NAME, or with register_model(..., feature_layer=NAME)."
+        )
+    return tuple(name.strip() for name in names.split(","))
 
 
 class Surrogate:
     """Any model, run as it is. Below float32 it runs under autocast."""
 
-    def __init__(self, model: nn.Module, tap: str | None, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, model: nn.Module, taps: Sequence[str] = (), dtype: torch.dtype = torch.float32) -> None:
         layers = dict(bare(model).named_modules())
-        if tap is not None and tap not in layers:
-            raise unknown("feature layer", tap, layers, "It is a name from the model's named_modules().")
-        self.model, self.tap, self.dtype = model, tap, dtype
+        for tap in taps:
+            if tap not in layers:
+                raise unknown("feature layer", tap, layers, "It is a name from the model's named_modules().")
+        self.model, self.taps, self.dtype = model, taps, dtype
 
-    def __call__(self, views: Views) -> Output:
-        with self._tapping() as features:
+    def __call__(self, views: Views) -> tuple[object, list[Tensor]]:
+        """Return the model's output, unchecked, and the tapped features."""
+        with self._tapping() as seen:
             output = self._forward(views)
-        logits = check_shape(output, len(views.images) * len(views.scales), None, "The surrogate")
-        if self.tap is not None and (len(features) != 1 or not isinstance(features[0], Tensor)):
-            raise UaersError(f"The feature layer {self.tap!r} must run once in `forward` and return a tensor.")
-        return Output(logits.float(), features[0] if features else None)
+        for tap, features in seen.items():
+            if len(features) != 1 or not isinstance(features[0], Tensor):
+                raise UaersError(f"The feature layer {tap!r} must run once in `forward` and return a tensor.")
+        return output, [features[0] for features in seen.values()]
 
     def _forward(self, views: Views) -> object:
         # Weights cached by a pass without gradients would get none in the caller's own next pass.
@@ -49,18 +59,16 @@ class Surrogate:
             return self.model(views.stacked())
 
     @contextmanager
-    def _tapping(self) -> Iterator[list[Tensor]]:
-        features: list[Tensor] = []
-
-        def keep(_layer: nn.Module, _inputs: object, output: Tensor) -> None:
+    def _tapping(self) -> Iterator[dict[str, list[Tensor]]]:
+        def keep(features: list[Tensor], _layer: nn.Module, _inputs: object, output: Tensor) -> None:
             # A later layer may overwrite it in place.
             features.append(output.clone() if isinstance(output, Tensor) else output)
 
-        if self.tap is None:
-            yield features
-        else:
-            with bare(self.model).get_submodule(self.tap).register_forward_hook(keep):
-                yield features
+        seen: dict[str, list[Tensor]] = {tap: [] for tap in self.taps}
+        with ExitStack() as hooks:
+            for tap, features in seen.items():
+                hooks.enter_context(bare(self.model).get_submodule(tap).register_forward_hook(partial(keep, features)))
+            yield seen
 
 
 class FastSurrogate(Surrogate):
@@ -68,16 +76,38 @@ class FastSurrogate(Surrogate):
 
     model: Classifier
 
-    def __init__(self, model: Classifier, tap: str | None, dtype: torch.dtype, device: torch.device) -> None:
-        super().__init__(frozen_copy(model, tap), tap, dtype)
-        # Fading scales the network's input only if that input is centred on the colour that copies fade to.
-        centred = torch.equal(model.mean.cpu(), per_channel(IMAGENET_MEAN))
-        self.stem = detach_stem(self.model.network, tap) if centred else None
+    def __init__(self, model: Classifier, taps: Sequence[str], dtype: torch.dtype, device: torch.device) -> None:
+        super().__init__(frozen_copy(model, taps), taps, dtype)
+        self.centred = torch.equal(model.mean.cpu(), per_channel(IMAGENET_MEAN))
+        self.stem = detach_stem(self.model.network, taps)
         self.model.to(device).network.to(dtype)
         if self.stem:
             self.stem.to(device, dtype)
 
     def _forward(self, views: Views) -> object:
-        images = views.images if self.stem else views.stacked()
+        # Fading scales the network's input only if that input is centred on the colour that copies fade to.
+        shares = self.stem and self.centred and views.centre == IMAGENET_MEAN
+        images = views.images if shares or views.scales == (1,) else views.stacked()
         inputs = self.model.prepare(images).contiguous(memory_format=torch.channels_last)
-        return self.model.network(self.stem(inputs, views.scales) if self.stem else inputs)
+        if self.stem:
+            inputs = self.stem(inputs, views.scales if shares else (1.0,))
+        return self.model.finish(self.model.network(inputs), images)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """One or more surrogates, fused by averaging their logits."""
+
+    members: Sequence[Surrogate]
+    dense: bool = False  # Whether they label every pixel.
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.members[0].dtype
+
+    def __call__(self, views: Views) -> Output:
+        count, size = len(views.images) * len(views.scales), views.images.shape[2:] if self.dense else ()
+        outputs, features = zip(*(member(views) for member in self.members), strict=True)
+        first, *rest = (checked_logits(each, count, None, "The surrogate", size).float() for each in outputs)
+        logits = sum(rest, first) / len(self.members) if rest else first
+        return Output(views.images, logits, tuple(each for member in features for each in member))

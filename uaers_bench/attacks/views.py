@@ -1,33 +1,45 @@
-"""Augmentations: the copies of an image over which the loss is summed."""
+"""Views: the copies of each image over which the loss is summed."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from uaers_bench.core.catalogue.attacks import AttackSettings
+from uaers_bench.attacks.context import tile
+from uaers_bench.runtime.tensors import batches, constant
+
+GREY = 0.5
 
 
 @dataclass(frozen=True)
 class Views:
-    """Images `[N, 3, H, W]` in [0, 1], each to be seen at every one of `scales` around `centre`.
+    """Copies of a batch, `[copies * N, 3, H, W]`, each to be seen at every one of `scales` around `centre`.
 
-    The scaling is kept apart from the pixels, so that a surrogate can share work between the copies.
+    The scaling is kept apart from the pixels, so that a surrogate can share work between the scales.
     """
 
     images: Tensor
-    centre: Tensor
     scales: tuple[float, ...] = (1.0,)
+    centre: tuple[float, ...] = (GREY,) * 3
+    other_labels: Tensor | None = None  # Those of the add-ins, which count for `other_share` of the loss.
+    other_share: float = 0
 
     def stacked(self) -> Tensor:
-        """Return `[len(scales) * N, 3, H, W]`, one scale after another."""
-        return torch.cat([torch.lerp(self.centre, self.images, scale) for scale in self.scales])
+        """Return a new tensor `[len(scales) * copies * N, 3, H, W]`, one scale after another."""
+        centre = constant(self.centre, self.images.device).to(self.images.dtype)
+        return torch.cat([self.images if s == 1 else torch.lerp(centre, self.images, s) for s in self.scales])
 
+    def pieces(self, count: int, most: int) -> Iterator[list[Self]]:
+        """Cut into passes of at most `most` views, or else of one copy of the `count` images.
 
-def fade(views: Views, settings: AttackSettings) -> Views:
-    """Scale augmentation: z / 2^k, for k from 0."""
-    return replace(views, scales=tuple(0.5**k for k in range(settings.copies)))
-
-
-AUGMENTATIONS: dict[str, Callable[[Views, AttackSettings], Views]] = {"fade": fade}
+        Each list shares one detached run of rows, and splits only the scales.
+        """
+        scale_groups = list(batches(self.scales, max(1, most // count)))
+        rows = count * max(1, most // (count * len(self.scales)))
+        others = None if self.other_labels is None else tile(self.other_labels, len(self.images))
+        for start in range(0, len(self.images), rows):
+            images = self.images[start : start + rows].detach().requires_grad_()
+            labels = None if others is None else others[start : start + rows]
+            yield [replace(self, images=images, scales=tuple(group), other_labels=labels) for group in scale_groups]

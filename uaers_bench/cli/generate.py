@@ -13,20 +13,13 @@ if TYPE_CHECKING:
 
 
 @click.command("generate")
-@options.once("--attack", metavar="A", required=True, help="See `list attacks`.")
-@options.once("--surrogate", metavar="M", help=f"{options.MODEL_HELP}  [default: resnet18]")
-@options.together(options.weights, options.recipe)
-@options.once("--epsilon", metavar="E", help="The budget with its unit: 16/255, or 1std (about 58/255).")
-@options.params
+@options.once("--attack", metavar="A", required=True, help="A name from `list attacks`, or a .py file.")
+@options.several("--surrogate", metavar="M", help=f"{options.MODEL_HELP} Repeat it for an ensemble.")
+@options.several("--weights", metavar="FILE", help="Of each surrogate. Without it, train on first use.")
+@options.together(options.recipe, options.epsilon, options.params)
 @click.option("--out", metavar="DIR", help="Write here instead of in the store.")
 @options.together(options.dataset, options.split, options.limit, options.only, options.seed, options.device)
-@click.option(
-    "--precision",
-    type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
-    default="auto",
-    help="auto takes bf16 where the hardware has it.",
-)
-@options.together(options.batch_size, options.as_json)
+@options.together(options.precision, options.batch_size, options.as_json)
 def command(as_json: bool, **arguments: Any) -> None:
     """Make an adversarial set. The same command resumes it."""
 

@@ -28,7 +28,11 @@ def command(kind: str, as_json: bool) -> None:
 
 def _cell(value: object) -> str:
     if isinstance(value, dict):
-        return " ".join(f"{key}={'auto' if each is None else each}" for key, each in value.items())
+        return " ".join(f"{key}={_setting(each)}" for key, each in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "" if value is None else str(value)
+
+
+def _setting(value: object) -> str:
+    return "auto" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -35,6 +35,11 @@ def once(*names: str, **settings: Any) -> Callable[[F], F]:
     return click.option(*names, multiple=True, callback=_single, **settings)
 
 
+def several(*names: str, **settings: Any) -> Callable[[F], F]:
+    """Declare an option that may be repeated, and is None if it is not given."""
+    return click.option(*names, multiple=True, callback=lambda _context, _option, values: values or None, **settings)
+
+
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     """Apply options in the order in which they are listed."""
 
@@ -60,5 +65,12 @@ only = click.option("--only", metavar="ID,ID", multiple=True, callback=_ids, hel
 seed = click.option("--seed", metavar="N", default=0, help="Of every random draw.")
 device = click.option("--device", metavar="NAME", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
 batch_size = click.option("--batch-size", metavar="N", type=click.IntRange(1), help="[default: suits the device]")
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
+    default="auto",
+    help="Of the attack. auto takes bf16 where the hardware has it.",
+)
+epsilon = once("--epsilon", metavar="E", help="The budget with its unit: 16/255, or 1std (about 58/255).")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 protocol = click.option("--protocol", metavar="DIR", help="The authors' lists and virtual images, if you have them.")

@@ -13,6 +13,7 @@ from uaers_bench.core.schema import Frozen
 SplitName = Literal["test", "train", "val"]
 SPLITS: tuple[SplitName, ...] = get_args(SplitName)
 MAX_CLASSES = 1000
+IGNORED = 255  # In a mask, a pixel without a label.
 
 
 class DatasetInfo(Frozen):

@@ -60,6 +60,7 @@ class SetRecipe(Hashed):
     split: SplitName
     images: str  # Digest of the whole clean split.
     virtual: str | None = None  # Digest of the virtual image.
+    add_ins: str | None = None  # Digest of the images that Admix draws from.
 
     def __str__(self) -> str:
         seed = f", seed {self.seed}" if self.seed else ""
@@ -75,6 +76,7 @@ class SetImage(Frozen):
     mse: float
     linf: int
     zero_gradient: bool = False
+    file: str | None = None  # Digest of the PNG that we wrote. A file that still has it need not be decoded twice.
 
 
 class Manifest(Stored):
@@ -114,7 +116,7 @@ class Manifest(Stored):
         """The name of its folder in the store, unless it was imported under another."""
         if self.recipe is None:
             return RELEASED if self.released else f"external-{self.pixel_hash[:8]}"
-        surrogates = "+".join(slug(model.name) for model in self.recipe.surrogates)
+        surrogates = "+".join(slug(model.name) for model in self.recipe.surrogates)[:120]
         split = [] if self.split == "test" else [self.split]
         return "-".join([slug(self.recipe.attack.name), surrogates, *split, self.recipe.hash[:8], str(self.precision)])
 

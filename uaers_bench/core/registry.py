@@ -1,25 +1,21 @@
 """`register_model`, and the names under which users' models can be found without running them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.training import RECIPES
 from uaers_bench.core.dataset import DatasetInfo
-from uaers_bench.core.errors import UaersError, look_up
-from uaers_bench.core.names import check_name
+from uaers_bench.core.errors import look_up
+from uaers_bench.core.extensions import Extensions
 
 if TYPE_CHECKING:
     from torch import nn
 
 SUBMISSIONS = Path("submissions")
 MODEL_FILE = "model.py"
-ENTRY_POINTS = "uaers_bench.models"
 
 Builder = Callable[[DatasetInfo], "nn.Module"]
 B = TypeVar("B", bound=Builder)
@@ -35,8 +31,7 @@ class Registration:
     recipe: str | None = None
 
 
-REGISTERED: dict[str, Registration] = {}
-_destination: ContextVar[dict[str, Registration]] = ContextVar("registrations")
+OWN_MODELS = Extensions[Registration]("model", "register_model", "uaers_bench.models", NETWORKS)
 
 
 def register_model(name: str, *, feature_layer: str | None = None, recipe: str | None = None) -> Callable[[B], B]:
@@ -47,39 +42,18 @@ def register_model(name: str, *, feature_layer: str | None = None, recipe: str |
         feature_layer: The submodule whose output `mixup` and `mixcut` attack, if it is used as a surrogate.
         recipe: A training recipe to run on first use. Without one, the model is scored as it is built.
     """
-    if not isinstance(name, str):
-        raise UaersError('register_model needs a name: write @register_model("my_model").')
-    check_name("model", name)
+    OWN_MODELS.check(name)
     if recipe is not None:
         look_up("recipe", recipe, RECIPES)
 
     def register(build: B) -> B:
-        table = _destination.get(REGISTERED)
-        if name in table or name in NETWORKS:
-            raise UaersError(f"The model name {name!r} is already taken. Choose another.")
-        table[name] = Registration(name, build, feature_layer, recipe)
+        OWN_MODELS.add(name, Registration(name, build, feature_layer, recipe))
         return build
 
     return register
-
-
-@contextmanager
-def collecting() -> Iterator[dict[str, Registration]]:
-    """Keep the registrations of a model file to themselves, so that it can be loaded again."""
-    found: dict[str, Registration] = {}
-    token = _destination.set(found)
-    try:
-        yield found
-    finally:
-        _destination.reset(token)
 
 
 def submission_folders() -> dict[str, Path]:
     """Find the models under `./submissions`, less the folders that only hold a built-in's results."""
     folders = (path for path in sorted(SUBMISSIONS.glob("[!._]*")) if path.is_dir())
     return {path.name: path for path in folders if path.name not in NETWORKS or (path / MODEL_FILE).exists()}
-
-
-def plugins() -> list[EntryPoint]:
-    """Find the models that installed packages offer."""
-    return list(entry_points(group=ENTRY_POINTS))

@@ -78,7 +78,12 @@ def write_png(path: Path, pixels: Pixels) -> None:
 
 def pixel_digest(pixels: Pixels) -> str:
     """Hash one image's values, whatever file they came from."""
-    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:32]
+    return bytes_digest(np.ascontiguousarray(pixels).data)
+
+
+def bytes_digest(data: bytes | memoryview) -> str:
+    """Hash a file's contents."""
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def read_each(read: Callable[[T], R], files: Iterable[tuple[str, T]], where: object) -> Iterator[tuple[str, R]]:

@@ -1,5 +1,7 @@
 """A set's record on disk: its manifest, and a journal of the images added since that was written."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,16 +42,28 @@ def empty_manifest(
 
 def measure(image_id: str, pixels: Pixels, clean: Pixels) -> SetImage:
     """Record an adversarial image, and how far it is from the clean one."""
-    change = np.abs(pixels.astype(np.int32) - clean)
-    mse = round(float(np.square(change).mean()), 6)
+    change = np.maximum(pixels, clean) - np.minimum(pixels, clean)
+    mse = round(float(np.square(change, dtype=np.uint16).sum(dtype=np.int64) / change.size), 6)
     return SetImage(id=image_id, pixels=pixel_digest(pixels), fooled=None, mse=mse, linf=int(change.max()))
+
+
+def psnr(images: Sequence[SetImage]) -> float | None:
+    """In dB, from the mean squared change of the images; None if nothing changed."""
+    mse = sum(image.mse for image in images) / len(images)
+    return 10 * math.log10(255**2 / mse) if mse else None
+
+
+def journals(folder: Path) -> list[Path]:
+    """Find the journals of a set's writers."""
+    return sorted(folder.glob(f"{JOURNAL}*"))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
     """Read a set's manifest, with the images that a running or killed writer has added."""
     lines = []
-    with suppress(FileNotFoundError):  # Read first: a writer deletes it once the manifest has its lines.
-        lines = (folder / JOURNAL).read_bytes().splitlines()
+    for journal in journals(folder):
+        with suppress(FileNotFoundError):  # Read first: a writer deletes it once the manifest has its lines.
+            lines += journal.read_bytes().splitlines()
     if not (folder / MANIFEST).is_file():
         return None
     manifest = Manifest.read(folder / MANIFEST)
@@ -62,10 +76,13 @@ def read_manifest(folder: Path) -> Manifest | None:
     return manifest.with_images(images) if lines else manifest
 
 
-def stored_sets(dataset: str = "*") -> dict[Path, Manifest]:
-    """Find the sets in the store."""
-    folders = sorted(path.parent for path in in_store("sets").glob(f"{dataset}/[!.]*/{MANIFEST}"))
-    return {folder: manifest for folder in folders if (manifest := read_manifest(folder))}
+def stored_sets(dataset: str = "*", recipe_hash: str | None = None) -> dict[Path, Manifest]:
+    """Find the sets in the store, or those of one recipe."""
+    paths = sorted(in_store("sets").glob(f"{dataset}/[!.]*/{MANIFEST}"))
+    if recipe_hash:  # Searching a manifest's text is far quicker than validating it.
+        paths = [path for path in paths if recipe_hash.encode() in path.read_bytes()]
+    found = {path.parent: read_manifest(path.parent) for path in paths}
+    return {folder: each for folder, each in found.items() if each and recipe_hash in (None, each.recipe_hash)}
 
 
 def present(folder: Path, manifest: Manifest | None) -> dict[str, SetImage]:

@@ -10,7 +10,7 @@ import numpy as np
 from uaers_bench.core.dataset import Sample, SplitName, split_digest
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.recipes import Manifest
-from uaers_bench.data.images import Pixels, decode, pixel_digest, read_each
+from uaers_bench.data.images import Pixels, bytes_digest, decode, pixel_digest, read_each
 from uaers_bench.data.layout import match_key
 from uaers_bench.data.manifest import ENDING, read_manifest
 from uaers_bench.data.sources import image_files
@@ -36,8 +36,20 @@ class AdversarialSet:
 
     def read(self, samples: Sequence[Sample]) -> Pixels:
         """Read `[N, H, W, 3]` pixels."""
-        paths = (self.folder / self.files[sample.id] for sample in samples)
-        return np.stack([read_attacked(path.read_bytes(), self.size) for path in paths])
+        return np.stack([self._read(sample) for sample in samples])
+
+    def _read(self, sample: Sample) -> Pixels:
+        path = self.folder / self.files[sample.id]
+        try:
+            return _checked(path.read_bytes(), self.size, self.pixels[sample.id])
+        except UaersError as error:
+            raise UaersError(f"{path} {error}.") from error
+
+
+def _checked(encoded: bytes, size: int, digest: str) -> Pixels:
+    if pixel_digest(pixels := read_attacked(encoded, size)) != digest:
+        raise UaersError("was altered: its pixels do not match the manifest")
+    return pixels
 
 
 def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequence[Sample]) -> AdversarialSet:
@@ -45,7 +57,7 @@ def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequen
     manifest = read_manifest(folder)
     if manifest:
         check_origin(folder, manifest, data, split)
-    recorded = {image.id: image.pixels for image in manifest.images} if manifest else None
+    recorded = {image.id: image for image in manifest.images} if manifest else None
     with image_files(folder) as names:
         ids = [sample.id for sample in data.split(split) if recorded is None or sample.id in recorded]
         found, extra = match_files(names, ids, folder)
@@ -54,10 +66,12 @@ def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequen
         raise none_found(folder, data, split, wanted)
 
     def check(image_id: str) -> str:
-        pixels = pixel_digest(read_attacked((folder / files[image_id]).read_bytes(), data.info.image_size))
-        if recorded is not None and pixels != recorded[image_id]:
-            raise UaersError("was altered: its pixels do not match the manifest")
-        return pixels
+        encoded, size = (folder / files[image_id]).read_bytes(), data.info.image_size
+        if recorded is None:
+            return pixel_digest(read_attacked(encoded, size))
+        if bytes_digest(encoded) != recorded[image_id].file:  # Otherwise its pixels are checked as they are read.
+            _checked(encoded, size, recorded[image_id].pixels)
+        return recorded[image_id].pixels
 
     digests = dict(read_each(check, ((file, image_id) for image_id, file in files.items()), folder))
     missing = [sample.id for sample in wanted if sample.id not in files]

@@ -1,14 +1,15 @@
 """Adding images to an adversarial set, so that a run can stop anywhere and resume."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from uaers_bench.core.errors import UaersError
-from uaers_bench.core.files import UNFINISHED, locked
+from uaers_bench.core.files import UNFINISHED, atomic, locked
 from uaers_bench.core.recipes import Manifest, SetImage
-from uaers_bench.data.images import Pixels, write_png
-from uaers_bench.data.manifest import ENDING, JOURNAL, MANIFEST, image_path, present, read_manifest
+from uaers_bench.data.images import Pixels, bytes_digest, encode_png
+from uaers_bench.data.manifest import ENDING, JOURNAL, MANIFEST, image_path, journals, present, read_manifest
 
 
 def check_folder(folder: Path, wanted: Manifest) -> Manifest | None:
@@ -31,40 +32,36 @@ def check_folder(folder: Path, wanted: Manifest) -> Manifest | None:
     return found
 
 
-class SetWriter:
-    """Adds images to one set. Get one from `writing`."""
+@contextmanager
+def holding(folder: Path, empty: Manifest) -> Iterator[dict[str, SetImage]]:
+    """Keep other runs out of the set that `empty` describes, and yield the images that it has."""
+    with locked(folder):
+        images = present(folder, check_folder(folder, empty))
+        try:
+            yield images
+        finally:
+            if journals(folder):
+                flush(folder, empty)
 
-    def __init__(self, folder: Path, empty: Manifest) -> None:
-        self.folder = folder
-        self._manifest = empty
-        self.images = present(folder, check_folder(folder, empty))  # Those that it had when it was opened.
-        self._added = False
+
+def flush(folder: Path, empty: Manifest) -> None:
+    """Write the manifest, with what the journals have added. Call it while `holding` the set."""
+    empty.with_images(present(folder, check_folder(folder, empty))).write(folder / MANIFEST)
+    for leftover in [*journals(folder), *folder.rglob(UNFINISHED)]:
+        leftover.unlink(missing_ok=True)
+
+
+class SetWriter:
+    """Adds images, from any thread, to a set that has a manifest. Each process has a journal of its own."""
+
+    def __init__(self, folder: Path, process: int = 0) -> None:
+        self.folder, self._journal, self._lock = folder, folder / f"{JOURNAL}-{process}", threading.Lock()
 
     def add(self, image: SetImage, pixels: Pixels) -> None:
         """Save an image. Its record goes first, so that no file is ever without one."""
-        if not self._added:
-            self.flush()
-            self._added = True
-        with (self.folder / JOURNAL).open("a", encoding="utf-8") as journal:
-            journal.write(image.model_dump_json() + "\n")
-        write_png(image_path(self.folder, image.id), pixels)
-
-    def flush(self) -> None:
-        """Move the journal into the manifest."""
-        found = check_folder(self.folder, self._manifest)
-        self._manifest.with_images(present(self.folder, found)).write(self.folder / MANIFEST)
-        (self.folder / JOURNAL).unlink(missing_ok=True)
-        for leftover in self.folder.rglob(UNFINISHED):
-            leftover.unlink()
-
-
-@contextmanager
-def writing(folder: Path, empty: Manifest) -> Iterator[SetWriter]:
-    """Open the set that `empty` describes, waiting for any other run that has it open."""
-    with locked(folder):
-        writer = SetWriter(folder, empty)
-        try:
-            yield writer
-        finally:
-            if (folder / JOURNAL).exists():
-                writer.flush()
+        encoded = encode_png(pixels)
+        line = image.model_copy(update={"file": bytes_digest(encoded)}).model_dump_json()
+        with self._lock, self._journal.open("a", encoding="utf-8") as journal:
+            journal.write(line + "\n")
+        with atomic(image_path(self.folder, image.id)) as scratch:
+            scratch.write_bytes(encoded)

@@ -39,9 +39,12 @@ class Classifier(nn.Module):
             images = F.interpolate(images, self.side, mode="bilinear", antialias=True)
         return ((images - self.mean) / self.std).to(next(self.network.parameters()).dtype)
 
+    def finish(self, output: Tensor, images: Tensor) -> Tensor:
+        """Turn the network's output for those images into logits."""
+        return output
+
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(self.prepare(images))
-        return logits
+        return self.finish(self.network(self.prepare(images)), images)
 
 
 class Reordered(nn.Module):

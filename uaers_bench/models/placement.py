@@ -1,6 +1,7 @@
 """Getting a model ready to run, without changing the one that we were given."""
 
 import copy
+from collections.abc import Collection
 from itertools import chain
 
 import torch
@@ -10,10 +11,10 @@ from uaers_bench.models.classifier import Classifier
 from uaers_bench.runtime.rewrite import fold_batch_norms
 
 
-def frozen_copy(model: Classifier, tap: str | None = None) -> Classifier:
+def frozen_copy(model: Classifier, taps: Collection[str] = ()) -> Classifier:
     """Copy a network that we built, frozen, with batch norms folded and channels last."""
     fast = copy.deepcopy(model).eval()
-    fold_batch_norms(fast.network, tap)
+    fold_batch_norms(fast.network, taps)
     fast.network.to(memory_format=torch.channels_last)
     return fast.requires_grad_(False)
 

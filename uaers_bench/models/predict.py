@@ -15,7 +15,7 @@ from uaers_bench.core.schema import Stored
 from uaers_bench.data.images import Pixels
 from uaers_bench.models.user_code import blaming
 from uaers_bench.runtime.state import evaluating, seeded, true_float32
-from uaers_bench.runtime.tensors import batches, to_images
+from uaers_bench.runtime.tensors import batches, resized, to_images
 
 Reader = Callable[[Sequence[Sample]], Pixels]
 
@@ -27,21 +27,21 @@ class Predictions(Stored):
     probabilities: bool  # Whether every output looked like a softmax.
 
 
-def check_shape(output: object, count: int, num_classes: int | None, name: str) -> Tensor:
-    """Refuse anything but `[count, num_classes]` floats."""
-    expected = f"[{count}, {num_classes or 'classes'}]"
+def checked_logits(output: object, count: int, num_classes: int | None, name: str, size: Sequence[int] = ()) -> Tensor:
+    """Refuse anything but floats `[count, num_classes]`, or with a `size`, a map of them, which is resized to it."""
+    expected = f"[{', '.join(map(str, [count, num_classes or 'classes', *size]))}]"
     if not isinstance(output, Tensor):
         raise UaersError(
             f"{name} returned a {type(output).__name__}. Make `forward` return only the logits, a tensor {expected}."
         )
-    if output.ndim != 2 or len(output) != count or num_classes not in (None, output.shape[1]):
+    if output.ndim != 2 + len(size) or len(output) != count or num_classes not in (None, output.shape[1]):
         raise UaersError(
             f"{name} returned the shape {list(output.shape)} for {count} images, where logits are {expected}: "
-            "one row per image and one column per class of the data set."
+            f"one {'map' if size else 'logit'} for each image and each class of the data set."
         )
     if not output.is_floating_point():
         raise UaersError(f"{name} returned {output.dtype}. Make `forward` return the logits, as floats.")
-    return output
+    return resized(output, size)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Scorer:
         """Map `[N, H, W, 3]` pixels to checked logits. Call it inside `running`."""
         with blaming(f"The model {self.name}"):
             output = self.model(to_images(pixels, self.device))
-        logits = check_shape(output, len(pixels), self.info.num_classes, self.name).detach().float().cpu()
+        logits = checked_logits(output, len(pixels), self.info.num_classes, self.name).detach().float().cpu()
         # A class may be ruled out by -inf, as long as one class is not.
         if not logits.amax(1).isfinite().all():
             raise UaersError(

@@ -14,11 +14,11 @@ from uaers_bench.board.submission import METADATA_FILE, Submission
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError, look_up, unknown
-from uaers_bench.core.hashing import code_digest, digest
-from uaers_bench.core.registry import MODEL_FILE, REGISTERED, Registration, plugins, submission_folders
+from uaers_bench.core.hashing import code_digest
+from uaers_bench.core.registry import MODEL_FILE, OWN_MODELS, Registration, submission_folders
 from uaers_bench.models.builders import TIMM, backbone, timm_name
 from uaers_bench.models.pinned import providing
-from uaers_bench.models.user_code import blaming, neighbours, run_model_file
+from uaers_bench.models.user_code import blaming, file_and_member, from_file, from_plugin, neighbours, run_file
 
 ModelRef = str | Path | nn.Module
 _TYPICAL_GMACS = 4.0
@@ -52,9 +52,8 @@ def resolve(model: ModelRef, will_change: bool = False) -> ModelSpec:
     name = str(model)
     if name.startswith(TIMM):
         return _ours(name)
-    file, _, member = name.rpartition(":") if ".py:" in name else (name, "", "")
-    if file.endswith(".py"):
-        return _from_file(Path(file).expanduser(), member)
+    if file := file_and_member(name):
+        return _from_file(*file)
     if Path(name).name != name and Path(name).expanduser().is_dir():
         return _from_folder(Path(name).expanduser())
     return _by_name(name)
@@ -71,12 +70,12 @@ def _ours(name: str) -> ModelSpec:
 
 
 def _by_name(name: str) -> ModelSpec:
-    submissions, offered = submission_folders(), plugins()
+    submissions, offered = submission_folders(), OWN_MODELS.plugins()
     found: dict[str, Callable[[], ModelSpec]] = {
         f"the entry point {plugin.value}": partial(_from_plugin, plugin) for plugin in offered if plugin.name == name
     }
-    if name in REGISTERED and not found:  # Loading an entry point may have registered it.
-        found["register_model"] = partial(_from_registration, REGISTERED[name])
+    if name in OWN_MODELS.registered and not found:  # Loading an entry point may have registered it.
+        found["register_model"] = partial(_from_registration, OWN_MODELS.registered[name])
     if name in submissions:
         found[str(submissions[name])] = partial(_from_folder, submissions[name])
     if name in NETWORKS:
@@ -84,17 +83,14 @@ def _by_name(name: str) -> ModelSpec:
     if len(found) > 1:
         raise UaersError(f"The model name {name!r} is taken twice, by {' and by '.join(found)}. Rename one.")
     if not found:
-        known = [*NETWORKS, *submissions, *REGISTERED, *(plugin.name for plugin in offered)]
+        known = [*NETWORKS, *submissions, *OWN_MODELS.registered, *(plugin.name for plugin in offered)]
         where = "" if submissions else " The current folder has no submissions/ with a model in it."
         raise unknown("model", name, known, f"See `uaers-bench list models`, or give a .py file.{where}")
     return found.popitem()[1]()
 
 
 def _from_plugin(plugin: EntryPoint) -> ModelSpec:
-    with blaming(f"Loading the entry point {plugin.value}"):
-        build = plugin.load()
-    registration = REGISTERED.get(plugin.name) or Registration(plugin.name, build)
-    return _from_registration(registration, digest([plugin.value, plugin.dist and plugin.dist.version]))
+    return _from_registration(*from_plugin(OWN_MODELS, plugin, partial(Registration, plugin.name)))
 
 
 def _from_folder(folder: Path) -> ModelSpec:
@@ -107,7 +103,7 @@ def _from_folder(folder: Path) -> ModelSpec:
         return replace(spec, recipe=meta.recipe or spec.recipe, submission=submission)
 
     with providing(submission):
-        found, _ = run_model_file(folder / MODEL_FILE)
+        found, _ = run_file(folder / MODEL_FILE, OWN_MODELS)
     if name not in found:
         raise UaersError(
             f"{folder / MODEL_FILE} registers {', '.join(found) or 'no model'}. "
@@ -120,16 +116,9 @@ def _from_folder(folder: Path) -> ModelSpec:
 
 
 def _from_file(path: Path, member: str) -> ModelSpec:
-    if not path.is_file():
-        raise UaersError(f"{path} does not exist.")
-    if path.name == MODEL_FILE and not member and path.with_name(METADATA_FILE).is_file():
+    if path.name == MODEL_FILE and not member and path.is_file() and path.with_name(METADATA_FILE).is_file():
         return _from_folder(path.parent)
-    found, sources = run_model_file(path)
-    if not found:
-        raise UaersError(f'{path} registers no model. Put @register_model("name") on its build function.')
-    if not member and len(found) > 1:
-        raise UaersError(f"{path} registers {', '.join(found)}. Choose one, as in {path}:{next(iter(found))}")
-    registration = look_up("model", member or next(iter(found)), found)
+    registration, sources = from_file(OWN_MODELS, path, member)
     return replace(_from_registration(registration, code_digest(sources), path.parent), sources=sources)
 
 

@@ -1,21 +1,32 @@
-"""Running users' model files, and reporting their faults in a line."""
+"""Running users' files and entry points, and reporting their faults in a line."""
 
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeVar
 
 import torch
 
-from uaers_bench.core.errors import UaersError
-from uaers_bench.core.hashing import digest
-from uaers_bench.core.registry import MODEL_FILE, Registration, collecting
+from uaers_bench.core.attack_registry import OWN_ATTACKS
+from uaers_bench.core.errors import UaersError, look_up, unknown
+from uaers_bench.core.extensions import Extensions
+from uaers_bench.core.hashing import code_digest, digest
+from uaers_bench.core.registry import MODEL_FILE, OWN_MODELS
+
+T = TypeVar("T")
+_KINDS: tuple[Extensions[Any], ...] = (OWN_MODELS, OWN_ATTACKS)
 
 _PACKAGE = "uaers_model_"  # A model file runs as a package of its own, so relative imports work too.
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parents[1], Path(sysconfig.get_path("stdlib")))
+
+
+class OutOfMemoryError(UaersError):
+    """A smaller batch may fit."""
 
 
 @contextmanager
@@ -26,7 +37,7 @@ def blaming(what: str) -> Iterator[None]:
     except UaersError:
         raise
     except torch.OutOfMemoryError as error:
-        raise UaersError(f"{what} ran out of memory. Give a smaller --batch-size.") from error
+        raise OutOfMemoryError(f"{what} ran out of memory. Give a smaller --batch-size.") from error
     except (Exception, SystemExit) as error:  # A script's `exit(0)` must not pass for our success.
         own = [
             f" at {frame.filename}, line {frame.lineno}"
@@ -61,12 +72,60 @@ def neighbours(folder: Path) -> Iterator[list[Path]]:
                 del sys.modules[name]
 
 
-def run_model_file(path: Path) -> tuple[dict[str, Registration], dict[str, Path]]:
-    """Run a model file. Return its models, and its source files as a submission's folder would name them."""
+def run_file(path: Path, wanted: Extensions[T]) -> tuple[dict[str, T], dict[str, Path]]:
+    """Run a file. Return what it registers of one kind, and its sources as a submission's folder would name them."""
+    if not path.is_file():
+        raise UaersError(f"{path} does not exist.")
     path = path.resolve()
     module = ModuleType(_PACKAGE + digest(str(path))[:12])
     module.__file__, module.__package__, module.__path__ = str(path), module.__name__, [str(path.parent)]
     sys.modules[module.__name__] = module  # Dataclasses and pickling look a class's module up here.
-    with blaming(f"Loading {path.name}"), neighbours(path.parent) as used, collecting() as found:
+    with blaming(f"Loading {path.name}"), neighbours(path.parent) as used, ExitStack() as tables:
+        found = {kind: tables.enter_context(kind.collecting()) for kind in _KINDS}
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return found, {MODEL_FILE: path} | {file.relative_to(path.parent).as_posix(): file for file in used}
+    return found[wanted], {MODEL_FILE: path} | {file.relative_to(path.parent).as_posix(): file for file in used}
+
+
+def file_and_member(name: str) -> tuple[Path, str] | None:
+    """Split `file.py` or `file.py:name`. Anything else is not a file."""
+    file, _, member = name.rpartition(":") if ".py:" in name else (name, "", "")
+    return (Path(file).expanduser(), member) if file.endswith(".py") else None
+
+
+def from_file(table: Extensions[T], path: Path, member: str) -> tuple[T, dict[str, Path]]:
+    """Run a file, and take the one thing that it registers, or the named one. Also return its sources."""
+    found, sources = run_file(path, table)
+    if not found:
+        raise UaersError(f'{path} registers no {table.kind}. Use @{table.function}("name") in it.')
+    if not member and len(found) > 1:
+        raise UaersError(f"{path} registers {', '.join(found)}. Choose one, as in {path}:{next(iter(found))}")
+    return look_up(table.kind, member or next(iter(found)), found), sources
+
+
+def from_plugin(table: Extensions[T], plugin: EntryPoint, unregistered: Callable[[Any], T]) -> tuple[T, str]:
+    """Load an entry point, which registers its name or is itself the thing. Also return a digest of its origin."""
+    with blaming(f"Loading the entry point {plugin.value}"):
+        loaded = plugin.load()
+    if plugin.name not in table.visible() and not callable(loaded):
+        raise UaersError(f"The entry point {plugin.value} registers no {table.kind} named {plugin.name!r}.")
+    found = table.visible().get(plugin.name) or unregistered(loaded)
+    return found, digest([plugin.value, plugin.dist and plugin.dist.version])
+
+
+def find_extension(
+    table: Extensions[T], name: str, built_in: Iterable[str], unregistered: Callable[[Any], T]
+) -> tuple[T, str | None]:
+    """Find a user's attack or defence, and a digest of the files or the package that it came from."""
+    if file := file_and_member(name):
+        found, sources = from_file(table, *file)
+        return found, code_digest(sources)
+    plugins = table.plugins()
+    if len(offers := [plugin for plugin in plugins if plugin.name == name]) > 1:
+        raise UaersError(f"The {table.kind} name {name!r} is taken twice: {', '.join(p.value for p in offers)}.")
+    if offers:
+        return from_plugin(table, offers[0], unregistered)
+    if name not in table.visible():
+        known = [*built_in, *table.visible(), *(plugin.name for plugin in plugins)]
+        hint = f"See `uaers-bench list {table.group.rpartition('.')[2]}`, or give a .py file."
+        raise unknown(table.kind, name, known, hint)
+    return table.visible()[name], None

@@ -6,9 +6,12 @@ import torch
 
 from uaers_bench.core.errors import UaersError, unknown
 from uaers_bench.core.recipes import Precision
+from uaers_bench.runtime.team import team
 
 PrecisionChoice = Literal["auto", "fp32", "bf16", "fp16"]
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_VIEWS_PER_GIGABYTE, _MOST_ON_A_GPU = 3, 240
+_LARGEST_BATCH = 128  # Past this, reading and writing overlap less with the computing.
 
 
 def pick_device(name: str) -> torch.device:
@@ -21,9 +24,10 @@ def pick_device(name: str) -> torch.device:
         raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:0", "mps"])
     if kind == "cpu":
         return torch.device(kind)
-    if int(index or 0) >= counts[kind]():
+    number = int(index) if index else team().local_rank % max(1, counts[kind]())
+    if number >= counts[kind]():
         raise UaersError(f"PyTorch sees no device {name} here. Leave --device out to choose automatically.")
-    return torch.device(kind, int(index or 0))
+    return torch.device(kind, number)
 
 
 def pick_precision(choice: PrecisionChoice, device: torch.device) -> Precision:
@@ -39,16 +43,23 @@ def pick_precision(choice: PrecisionChoice, device: torch.device) -> Precision:
     return "bf16" if native else "fp32"
 
 
+def views_per_pass(device: torch.device, side: int, precision: Precision = "fp32") -> int:
+    """Fill a GPU, but on a CPU keep a pass's activations small enough to stay in its cache."""
+    at_256_px = 6 if device.type == "cpu" else 32
+    if device.type == "cuda":
+        at_256_px = min(_MOST_ON_A_GPU, _VIEWS_PER_GIGABYTE * (torch.cuda.mem_get_info(device)[1] >> 30))
+    return max(1, at_256_px * (1 if precision == "fp32" else 2) * 256**2 // side**2)
+
+
 def pick_batch_size(
-    choice: int | None, device: torch.device, side: int, copies: int = 1, precision: Precision = "fp32"
+    choice: int | None, device: torch.device, side: int, precision: Precision = "fp32", views: int = 1
 ) -> int:
-    """Fill a GPU, but on a CPU keep a batch's activations small enough to stay in its cache."""
+    """Take the user's choice, or as many images, of so many `views` each, as one pass holds."""
     if choice is not None:
         if choice < 1:
             raise UaersError(f"The batch size must be 1 or more, not {choice}.")
         return choice
-    views_at_256_px = (6 if device.type == "cpu" else 64) * (1 if precision == "fp32" else 2)
-    return max(1, views_at_256_px * 256**2 // (copies * side**2))
+    return min(_LARGEST_BATCH, max(1, views_per_pass(device, side, precision) // views))
 
 
 def describe(device: torch.device) -> str:

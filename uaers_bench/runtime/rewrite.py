@@ -5,6 +5,7 @@ and one that cannot be traced stays as it is.
 """
 
 from collections import Counter
+from collections.abc import Collection
 
 import torch
 from torch import Tensor, fx, nn
@@ -48,11 +49,11 @@ def _after_norm(norm: nn.Module) -> nn.Module | None:
     return None
 
 
-def fold_batch_norms(network: nn.Module, tap: str | None = None) -> None:
-    """Fold each batch norm into the convolution that only it reads, unless that is the `tap`."""
+def fold_batch_norms(network: nn.Module, taps: Collection[str] = ()) -> None:
+    """Fold each batch norm into the convolution that only it reads, unless that is one of the `taps`."""
     for name, reader in _Wiring(network).sole_reader.items():
         conv, norm = network.get_submodule(name), network.get_submodule(reader)
-        if type(conv) is nn.Conv2d and name != tap and (rest := _after_norm(norm)) is not None:
+        if type(conv) is nn.Conv2d and name not in taps and (rest := _after_norm(norm)) is not None:
             assert isinstance(norm, nn.BatchNorm2d)
             network.set_submodule(name, fuse_conv_bn_eval(conv, norm))
             network.set_submodule(reader, rest.eval())
@@ -75,13 +76,14 @@ class SharedStem(nn.Module):
             F.conv2d(normalised, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups)
         )
         bias = pooled.new_zeros(()) if conv.bias is None else conv.bias.view(1, -1, 1, 1)
-        return torch.cat([torch.add(bias, pooled, alpha=scale) for scale in scales]).relu_()
+        copies = [torch.add(bias, pooled, alpha=scale) for scale in scales]
+        return (torch.cat(copies) if len(copies) > 1 else copies[0]).relu_()
 
 
-def detach_stem(network: nn.Module, tap: str | None = None) -> SharedStem | None:
+def detach_stem(network: nn.Module, taps: Collection[str] = ()) -> SharedStem | None:
     """Take the stem out of a folded network, which from then on takes the stem's output as its input.
 
-    Returns None, and changes nothing, if the network starts otherwise or the `tap` is inside its stem.
+    Returns None, and changes nothing, if the network starts otherwise or one of the `taps` is inside its stem.
     """
     readers = _Wiring(network).sole_reader
     names, name = list[str](), ""
@@ -89,7 +91,7 @@ def detach_stem(network: nn.Module, tap: str | None = None) -> SharedStem | None
         name = readers[name]
         if type(network.get_submodule(name)) is not nn.Identity:
             names.append(name)
-        if name == tap and len(names) < 3:
+        if name in taps and len(names) < 3:
             return None
     match [network.get_submodule(name) for name in names]:
         case [nn.Conv2d(padding_mode="zeros") as conv, nn.ReLU(), nn.MaxPool2d() as pool]:

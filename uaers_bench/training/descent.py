@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import atomic
 from uaers_bench.core.progress import progress, say
-from uaers_bench.models.predict import check_shape
+from uaers_bench.models.predict import checked_logits
 from uaers_bench.models.user_code import blaming
 from uaers_bench.runtime.state import seeded
 from uaers_bench.runtime.tensors import batches, to_images
@@ -55,7 +55,7 @@ def _descend(job: Job, rate: Callable[[float], float], augment: Callable[[Tensor
                     images = augment(to_images(job.data.read(batch), job.device))
                     labels = torch.tensor([sample.label for sample in batch], device=job.device)
                     with blaming(f"Training {job.name}"):
-                        logits = check_shape(model(images), len(batch), job.data.info.num_classes, job.name)
+                        logits = checked_logits(model(images), len(batch), job.data.info.num_classes, job.name)
                         loss = F.cross_entropy(logits, labels)
                         loss.backward()
                     optimiser.step()

@@ -16,8 +16,9 @@ from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.records import chance_warnings
 from uaers_bench.workflows.scoring import Predictor
-from uaers_bench.workflows.set_choice import ChosenSets, as_list
+from uaers_bench.workflows.set_choice import ChosenSets
 from uaers_bench.workflows.set_export import result_from_csv
+from uaers_bench.workflows.set_request import as_list
 
 _WHOLE_SPLIT = "Only the whole test split is ranked. Use --save without --split, --limit and --only."
 

@@ -1,6 +1,5 @@
 """`generate`: make an adversarial set."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 from uaers_bench.board.config import BoardDataset
@@ -8,13 +7,14 @@ from uaers_bench.core.dataset import SplitName
 from uaers_bench.core.recipes import Precision
 from uaers_bench.core.results import Track
 from uaers_bench.core.schema import Frozen
-from uaers_bench.data.manifest import present, read_manifest
+from uaers_bench.data.manifest import present, psnr, read_manifest
 from uaers_bench.data.set_reader import open_set
 from uaers_bench.models.resolve import ModelRef
 from uaers_bench.runtime.device import PrecisionChoice, pick_device
 from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.plan import prepare
-from uaers_bench.workflows.set_request import SetRequest
+from uaers_bench.workflows.set_making import fill
+from uaers_bench.workflows.set_request import SetRequest, choose_surrogates
 
 
 class SetSummary(Frozen):
@@ -41,8 +41,8 @@ class SetSummary(Frozen):
 def generate(
     attack: str,
     *,
-    surrogate: ModelRef | None = None,
-    weights: PathLike | None = None,
+    surrogate: ModelRef | Sequence[ModelRef] | None = None,
+    weights: PathLike | Sequence[PathLike] | None = None,
     recipe: str | None = None,
     epsilon: str | None = None,
     params: Mapping[str, object] | None = None,
@@ -59,9 +59,10 @@ def generate(
     """Attack a split and save the images. The same call resumes, or extends, an unfinished set.
 
     Args:
-        attack: A name from `list_attacks`.
-        surrogate: The model to take gradients from; by default the data set's standard one.
-        weights: The surrogate's weights. Without them it is trained on first use.
+        attack: A name from `list_attacks`, or a `.py` file that registers one.
+        surrogate: The model to take gradients from; by default the data set's standard one. Several are an
+            ensemble, whose logits are averaged.
+        weights: The surrogate's weights, one file for each. Without them it is trained on first use.
         recipe: How to train it.
         epsilon: The budget with its unit, such as `"16/255"` or `"1std"`.
         params: Further settings of the attack.
@@ -75,30 +76,19 @@ def generate(
         precision: Of the surrogate's arithmetic.
         batch_size: Images per batch. It changes the speed, not the result.
     """
+    surrogates = choose_surrogates(dataset, split, pick_device(device), surrogate, weights, recipe)
     request = SetRequest(
-        attack,
-        dataset,
-        split,
-        pick_device(device),
-        surrogate=surrogate,
-        weights=weights,
-        recipe=recipe,
-        epsilon=epsilon,
-        params=params,
-        seed=seed,
-        precision=precision,
-        out=out,
+        attack, surrogates, split, epsilon=epsilon, params=params, seed=seed, precision=precision, out=out
     )
     data, samples = prepare(dataset, split, limit, only, sets=[request])
     folder = request.folder(data)
     if request.missing(data, samples) < len(samples):
         open_set(folder, data, split, samples)  # Refuses to build on altered files.
-    generated = request.fill(data, samples, batch_size)
+    generated = fill(request, data, samples, batch_size)
 
     made, manifest = request.recipe(data), read_manifest(folder)
     done = present(folder, manifest)
     images = [done[sample.id] for sample in samples]
-    mse = sum(image.mse for image in images) / len(images)
     complete = len(done) == len(data.split(split))
     return SetSummary(
         name=folder.resolve().name,
@@ -114,7 +104,7 @@ def generate(
         n=len(images),
         generated=generated,
         sr=100 * sum(bool(image.fooled) for image in images) / len(images),
-        psnr=10 * math.log10(255**2 / mse) if mse else None,
+        psnr=psnr(images),
         linf=max(image.linf for image in images),
         zero_gradient=sum(image.zero_gradient for image in images),
     )

@@ -1,12 +1,16 @@
 """`list`: what can be named on a command line. It imports no torch, and runs nobody's code."""
 
+from typing import Any
+
 from pydantic import JsonValue
 
+from uaers_bench.core.attack_registry import OWN_ATTACKS
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.datasets import DATASETS
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.training import RECIPES
-from uaers_bench.core.registry import REGISTERED, plugins, submission_folders
+from uaers_bench.core.extensions import Extensions
+from uaers_bench.core.registry import OWN_MODELS, submission_folders
 
 Rows = list[dict[str, JsonValue]]
 
@@ -17,24 +21,41 @@ def list_models() -> Rows:
     def row(name: str, kind: str, source: object, tap: str | None = None) -> dict[str, JsonValue]:
         return {"name": name, "kind": kind, "source": str(source), "feature_layer": tap}
 
-    offered = plugins()
+    offered = OWN_MODELS.plugins()
     return [
         *(row(n.name, "built-in", n.weights or "random start", n.feature_layer) for n in NETWORKS.values()),
         *(row(name, "submission", path) for name, path in submission_folders().items()),
         *(row(plugin.name, "entry point", plugin.value) for plugin in offered),
         *(
             row(model.name, "registered", model.build.__module__, model.feature_layer)
-            for model in REGISTERED.values()
+            for model in OWN_MODELS.registered.values()
             if all(plugin.name != model.name for plugin in offered)
         ),
     ]
 
 
 def list_attacks() -> Rows:
-    """List the attacks, with their settings' defaults."""
+    """List the attacks, with their budgets, their gradients per image, and their settings' defaults."""
+    rows: Rows = [
+        {
+            "name": row.name,
+            "summary": row.summary,
+            "source": row.source,
+            "budget": row.defaults.epsilon,
+            "passes": None if callable(row.function) else row.defaults.passes,
+            "settings": row.applicable,
+        }
+        for row in (ATTACKS | OWN_ATTACKS.registered).values()
+    ]
+    return rows + _offered(OWN_ATTACKS, rows)
+
+
+def _offered(table: Extensions[Any], rows: Rows) -> Rows:
+    """Name the entry points that are not loaded. Their details would take running their code."""
     return [
-        {"name": row.name, "summary": row.summary, "source": row.source, "settings": row.applicable}
-        for row in ATTACKS.values()
+        dict.fromkeys(rows[0]) | {"name": plugin.name, "source": f"entry point {plugin.value}"}
+        for plugin in table.plugins()
+        if plugin.name not in table.registered
     ]
 
 

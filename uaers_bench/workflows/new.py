@@ -4,7 +4,7 @@ from uaers_bench.board.scaffold import write_metadata, write_model
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.errors import UaersError, look_up
 from uaers_bench.core.names import check_name
-from uaers_bench.core.registry import SUBMISSIONS, plugins
+from uaers_bench.core.registry import OWN_MODELS, SUBMISSIONS
 from uaers_bench.core.schema import Frozen
 
 
@@ -18,7 +18,7 @@ class NewSubmission(Frozen):
 def new(name: str, *, network: str = "resnet18") -> NewSubmission:
     """Write `./submissions/<name>/`, with a model that works as it is: the built-in `network`, undefended."""
     folder, row = SUBMISSIONS / check_name("submission", name), look_up("network", network, NETWORKS)
-    taken = [*NETWORKS, *(path.name for path in SUBMISSIONS.glob("*")), *(plugin.name for plugin in plugins())]
+    taken = [*NETWORKS, *(path.name for path in SUBMISSIONS.glob("*")), *(p.name for p in OWN_MODELS.plugins())]
     if name.casefold() in map(str.casefold, taken):
         raise UaersError(f"The name {name!r} is already taken. Choose another.")
     write_model(folder, network)

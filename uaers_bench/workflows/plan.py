@@ -34,7 +34,7 @@ def prepare(
 
     samples, side, steps = select(data.split(split), limit, only), data.info.image_size, Steps()
     todo = {request: count for request in sets if (count := request.missing(data, samples))}
-    for model in [*models, *(request.surrogate for request in todo)]:
+    for model in [*models, *(each for request in todo for each in request.surrogates)]:
         if model.recipe and not model.trained_file(data).exists():
             steps |= _training(model, len(model.samples(data)), side)
     for request, count in todo.items():
@@ -50,7 +50,7 @@ def _from_nothing(
     if row.archive:
         what = f"download {row.name} (about {row.archive.gigabytes} GB), at {_DOWNLOAD_MEGABYTES_PER_SECOND} MB/s"
         steps = {what: row.archive.gigabytes * 1000 / _DOWNLOAD_MEGABYTES_PER_SECOND}
-    for model in [*models, *(request.surrogate for request in sets)]:
+    for model in [*models, *(each for request in sets for each in request.surrogates)]:
         steps |= _training(model, min(model.limit or row.train_size, row.train_size), row.image_size)
     size = {"train": row.train_size, "val": row.train_size // 5}.get(split, row.test_size)
     for request in sets:
@@ -66,12 +66,14 @@ def _training(model: ModelChoice, count: int, side: int) -> Steps:
 
 
 def _generating(request: SetRequest, count: int, side: int) -> Steps:
-    passes = 2 * request.settings.steps * request.settings.copies + 1  # Forward and back, and one to score.
+    passes = 2 * request.settings.passes + 1  # Forward and back, and one to score.
     what = (
-        f"generate {count:,} {request.row.choice(request.settings)} images from {request.surrogate.spec.name}, "
+        f"generate {count:,} {request.row.choice(request.settings)} images from "
+        f"{' + '.join(each.spec.name for each in request.surrogates)}, "
         f"on {request.device} in {request.precision}"
     )
-    return {what: seconds_for(count * passes * request.surrogate.gmacs(side), request.device, request.precision)}
+    gmacs = sum(each.gmacs(side) for each in request.surrogates)
+    return {what: seconds_for(count * passes * gmacs, request.device, request.precision)}
 
 
 def _announce(steps: Steps, max_minutes: float | None) -> None:

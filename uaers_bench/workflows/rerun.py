@@ -30,6 +30,7 @@ from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.plan import prepare
 from uaers_bench.workflows.scoring import Predictor
 from uaers_bench.workflows.set_choice import ChosenSets, board_request
+from uaers_bench.workflows.set_making import fill
 
 SIGNIFICANCE = 0.01
 _TIE = 1e-3  # Logits this close, relative to the larger, can swap places by float rounding.
@@ -194,7 +195,7 @@ class _Rerunning:
             request = board_request(spec, self.saved.dataset.name, "test", self.device)
             with tempfile.TemporaryDirectory() as scratch:
                 request.out = Path(scratch)
-                request.fill(self.data, self.samples, self.options.batch_size)
+                fill(request, self.data, self.samples, self.options.batch_size)
                 attacked = open_set(request.out, self.data, "test", self.samples)
                 (record,) = predictor.result("test", self.samples, [attacked], self.board).sets
             comparisons.append(self._compare(each.name, each.predictions, record.predictions, None))

@@ -18,17 +18,14 @@ from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.plan import prepare
 from uaers_bench.workflows.set_fetch import fetch_from_hub
-from uaers_bench.workflows.set_request import SetRequest
-
-
-def as_list(names: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
-    """Let one name stand for a list of one."""
-    return names if isinstance(names, Sequence) and not isinstance(names, str) else [names]
+from uaers_bench.workflows.set_making import fill
+from uaers_bench.workflows.set_request import SetRequest, choose_surrogates
 
 
 def board_request(spec: BoardSet, dataset: str, split: SplitName, device: torch.device) -> SetRequest:
     """Ask for one of the board's sets."""
-    return SetRequest(spec.attack, dataset, split, device, surrogate=spec.surrogate, params=spec.params, seed=spec.seed)
+    surrogates = choose_surrogates(dataset, split, device, spec.surrogate)
+    return SetRequest(spec.attack, surrogates, split, params=spec.params, seed=spec.seed)
 
 
 class ChosenSets:
@@ -117,5 +114,5 @@ class ChosenSets:
         opened = {key: open_set(path, data, self.split, samples) for key, path in folders.items() if key not in to_make}
         for request in self._requests:
             if request.folder(data).resolve() in to_make:
-                request.fill(data, samples, batch_size)
+                fill(request, data, samples, batch_size)
         return [opened.get(key) or open_set(path, data, self.split, samples) for key, path in folders.items()]

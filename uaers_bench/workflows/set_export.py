@@ -16,7 +16,8 @@ from uaers_bench.data.store import StoredDataset
 from uaers_bench.runtime.device import pick_device
 from uaers_bench.workflows.datasets import PathLike, ensure_dataset
 from uaers_bench.workflows.records import describe_set, make_result
-from uaers_bench.workflows.set_choice import ChosenSets, as_list
+from uaers_bench.workflows.set_choice import ChosenSets
+from uaers_bench.workflows.set_request import as_list
 
 
 class Export(Frozen):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue, ValidationError, create_model
 
 from uaers_bench.core.errors import UaersError, unknown
 from uaers_bench.core.schema import Frozen, problems
@@ -18,6 +18,7 @@ class Choice(Frozen):
     name: str
     version: int
     settings: dict[str, JsonValue]
+    code: str | None = None  # A digest of the code, where that is a user's.
 
     def __str__(self) -> str:
         departures = ", ".join(f"{key}={value}" for key, value in self.settings.items())
@@ -32,6 +33,7 @@ class Row(Generic[S]):
     summary: str
     defaults: S  # Only the fields that are given explicitly apply to this row.
     version: int = 1
+    code: str | None = None
 
     @property
     def applicable(self) -> dict[str, JsonValue]:
@@ -55,4 +57,15 @@ class Row(Generic[S]):
     def choice(self, settings: S) -> Choice:
         defaults = self.defaults.model_dump()
         departures = {key: value for key, value in settings.model_dump().items() if value != defaults[key]}
-        return Choice(name=self.name, version=self.version, settings=departures)
+        return Choice(name=self.name, version=self.version, settings=departures, code=self.code)
+
+
+def extended(kind: type[S], defaults: Mapping[str, object]) -> S:
+    """Make a user's defaults. A key that `kind` lacks becomes a setting of its default's type."""
+    new: dict[str, Any] = {key: (type(value), value) for key, value in defaults.items() if key not in kind.model_fields}
+    if odd := [key for key in new if not isinstance(defaults[key], bool | int | float | str)]:
+        raise UaersError(f"The default of {', '.join(odd)} must be a number, a string, True or False.")
+    try:
+        return create_model(kind.__name__, __base__=kind, **new).model_validate(defaults)
+    except ValidationError as error:
+        raise UaersError(f"Bad default setting:{problems(error)}") from error

@@ -1,0 +1,222 @@
+"""Each attack against its definition: by hand on a linear model, by a plain one-image loop, or by an identity."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.ndimage import gaussian_filter
+from torch.nn import functional as F
+
+from tests.attacks.common import POOL, batch, bound, change, smooth_network
+from tests.helpers import Function, cosine
+from uaers_bench import UaersError, attack
+from uaers_bench.attacks.context import Draws
+from uaers_bench.attacks.surrogate import Surrogate
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.hashing import derive_seed
+
+STD = torch.tensor((0.229, 0.224, 0.225)).view(1, 3, 1, 1)
+GREY, FIRST = torch.full((1, 3, 1, 1), 128 / 255), torch.tensor([0])
+
+
+def linear(*slopes, bias=0):
+    return Function(lambda x: (x - 128 / 255).flatten(1) @ torch.tensor(slopes).float().T + torch.tensor(bias))
+
+
+def by_hand(name, model, **options):
+    return change(name, model, GREY, FIRST, **options).flatten().tolist()
+
+
+@pytest.mark.parametrize("name", ["fgsm", "ifgsm", "pgd", "mifgsm", "nifgsm", "tim", "sim", "admix"])
+def test_sign_attacks_go_to_the_corner_on_a_linear_model(name):
+    options = {"add_ins": (torch.rand(2, 3, 1, 1), torch.tensor([0, 1]))} if name == "admix" else {}
+    assert by_hand(name, linear([0, 0, 0], [1, -0.5, 0.01]), **options) == [16, -16, 16]
+
+
+def test_fgsm_l2_has_an_rms_of_a_quarter_of_the_budget():
+    assert by_hand("fgsm-l2", linear([0, 0, 0], [1, -2, 2])) == [2, -5, 5]  # 4 * sqrt(3) * (1, -2, 2) / 3
+
+
+def test_pgd_starts_anywhere_in_the_box_and_steps_by_a_quarter():
+    model = Function(lambda x: torch.stack([0 * x.sum((1, 2, 3)), x.mean((1, 2, 3))], 1))
+    moved = change("pgd", model, GREY.expand(1, 3, 64, 64), FIRST, params={"steps": 1})
+    assert (moved.min(), moved.max()) == (-12, 16)
+    assert moved.mean() == pytest.approx(4 - 0.25, abs=0.3)  # The top eighth is clamped, by 2 on average.
+
+
+def test_cw_follows_the_best_wrong_logit_even_if_all_are_negative():
+    model = linear([0, 0, 0], [1, 0, 0], [0, -1, 0], bias=[5, -9, -3])
+    assert by_hand("cw", model) == [0, -57, 0]
+
+
+def test_lbfgs_finds_the_optimum_towards_the_likeliest_wrong_class():
+    # With t along (0.6, -0.8, 0): minimise 20 t + log(1 + exp(3 - 100 t)), so t = (3 + log 4) / 100 = 11.2 levels.
+    model = linear([0, 0, 0], [0, 0, 1], [60, -80, 0], bias=[3, -30, 0])
+    assert by_hand("lbfgs", model, params={"c": 20, "steps": 50}) == [7, -9, 0]
+
+
+def scripted(image, loss, start=0):
+    """Five steps of the UAE-RS scripts' loop."""
+    x = image + start
+    for _ in range(5):
+        x = x.detach().requires_grad_()
+        g = torch.autograd.grad(loss(x), x)[0] * STD
+        x = image + (x + STD * g / g.abs().max() - image).clamp(-STD, STD)
+        x = (x.clamp(0, 1) * 255).round() / 255
+    return ((x - image) * 255).round().detach()
+
+
+def test_tpgd_ignores_the_label_and_leaves_the_clean_prediction():
+    model, (image, label) = smooth_network(), batch(1)
+    clean = model(image).softmax(1).detach()
+    start = Draws([derive_seed(0, 0)], image.device).normal(*image.shape) * 0.001 * STD
+    start = (image + start).clamp(0, 1) - image
+    expected = scripted(image, lambda x: F.kl_div(model(x).log_softmax(1), clean, reduction="sum"), start)
+    assert cosine(change("tpgd", model, image, label), expected) > 0.99
+    assert torch.equal(change("tpgd", model, image, label), change("tpgd", model, image, label + 1))
+
+
+@pytest.mark.parametrize("label", [0, 1, 2])
+def test_jitter_follows_its_definition(label):
+    model, image, draws = smooth_network(), batch(1)[0], Draws([derive_seed(0, 0)], torch.device("cpu"))
+
+    def loss(x):
+        logits, size = model(x), ((x - image) / STD).abs().max()
+        noisy = (10 * logits / logits.abs().max()).softmax(1) + 0.1 * draws.normal(1, 3)
+        error = F.mse_loss(noisy, torch.eye(3)[[label]])
+        return error / size if logits.argmax() != label and size > 0 else error
+
+    assert cosine(change("jitter", model, image, torch.tensor([label])), scripted(image, loss)) > 0.99
+
+
+def momentum_loop(model, image, label, views=lambda x: [x], mu=1, nesterov=False, smooth=False):
+    x, velocity, alpha = image, 0, 1.6 / 255
+    for _ in range(10):
+        at = (x + nesterov * alpha * mu * velocity).detach().requires_grad_()
+        (g,) = torch.autograd.grad(sum(F.cross_entropy(model(view), label) for view in views(at)), at)
+        if smooth:
+            g = torch.from_numpy(gaussian_filter(g.numpy(), (0, 0, 1, 1), mode="constant", radius=3))
+        velocity = mu * velocity + g / g.abs().mean()
+        x = (image + (x + alpha * velocity.sign() - image).clamp(-16 / 255, 16 / 255)).clamp(0, 1)
+    return ((x - image) * 255).round()
+
+
+def scales(x):
+    return [((2 * x - 1) / 2**k + 1) / 2 for k in range(5)]
+
+
+OTHER = POOL[0][1:2]
+DEFINITIONS = {
+    "ifgsm": {"mu": 0},
+    "mifgsm": {},
+    "nifgsm": {"nesterov": True},
+    "tim": {"smooth": True},
+    "sim": {"views": scales},
+    "si-tim": {"views": scales, "smooth": True},
+    "admix": {"views": lambda x: scales((2 * x - 1 + 0.2 * (2 * OTHER - 1) + 1) / 2)},
+}
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_the_momentum_family_follows_its_own_definition_and_no_other(name):
+    model, (image, label) = smooth_network(), batch(1)
+    pool = {"add_ins": (POOL[0][:2], POOL[1][:2])} if name == "admix" else {}  # Only one is of another class.
+    moved = change(name, model, image, label, **pool)
+    for other, definition in DEFINITIONS.items():
+        same = (moved == momentum_loop(model, image, label, **definition)).float().mean()
+        assert (same > 0.995) == (other == name), (other, same)
+
+
+@pytest.mark.parametrize(
+    ("name", "off", "rest"),
+    [
+        ("mifgsm", {"momentum": 0}, "ifgsm"),
+        ("dim", {"diversity": 0}, "mifgsm"),
+        ("admix", {"strength": 0}, "sim"),
+        ("admix", {"add_ins": 0}, "sim"),
+        ("ti-dim", {"kernel": 1}, "dim"),
+        ("ti-dim", {"diversity": 0}, "tim"),
+        ("si-dim", {"copies": 1}, "dim"),
+        ("si-dim", {"diversity": 0}, "sim"),
+        ("si-ti-dim", {"kernel": 1}, "si-dim"),
+        ("admix-dim", {"add_ins": 0}, "si-dim"),
+        ("admix-tim", {"kernel": 1}, "admix"),
+        ("admix-ti-dim", {"kernel": 1}, "admix-dim"),
+        ("admix-ti-dim", {"add_ins": 0}, "si-ti-dim"),
+        ("bsr", {"blocks": 1, "rotation": 0}, "mifgsm"),
+    ],
+)
+def test_switching_a_part_off_leaves_the_rest(name, off, rest):
+    model, inputs = smooth_network(), batch()
+    expected = change(rest, model, *inputs)
+    assert (change(name, model, *inputs, params=off) == expected).float().mean() > 0.995
+    assert (change(name, model, *inputs) == expected).float().mean() < 0.98
+
+
+def seen_views(name, image, label, params=None, **options):
+    seen = []
+    model = Function(lambda x: seen.append(x.detach().clone()) or x.mean((2, 3)))
+    attack(model, image, label, name, params=params, seed=0, **options)
+    return seen
+
+
+@pytest.mark.parametrize("name", [name for name, row in ATTACKS.items() if not (row.taps or row.float32)])
+def test_the_listed_passes_are_the_ones_that_are_made(name):
+    options = {"add_ins": POOL} if "admix" in name else {}
+    assert sum(map(len, seen_views(name, *batch(1), **options))) == ATTACKS[name].defaults.passes
+
+
+SHADES = (torch.tensor([0.0, 0.25, 1.0]).view(3, 1, 1, 1).expand(3, 3, 10, 10), torch.arange(3))
+MIDDLE = torch.full((1, 3, 10, 10), 0.5)
+
+
+@pytest.mark.parametrize("label", [0, 1, 2])
+def test_admix_takes_15_gradients_a_step_with_new_add_ins_of_other_classes_even_alone(label):
+    steps = seen_views("admix", MIDDLE, torch.tensor([label]), {"epsilon": "0"}, add_ins=SHADES)
+    assert [len(views) for views in steps] == [15] * 10
+    added = [tuple(round((each - 0.5) / 0.2 + 0.5, 3) for each in views[:3, 0, 0, 0].tolist()) for views in steps]
+    assert {each for step in added for each in step} == {0, 0.25, 1} - {SHADES[0][label, 0, 0, 0].item()}
+    assert len(set(added)) > 2
+
+
+def test_admix_refuses_to_run_without_another_class():
+    for pool in (None, (POOL[0], POOL[1] * 0)):
+        with pytest.raises(UaersError, match="two classes"):
+            attack(smooth_network(), *batch(), "admix", add_ins=pool)
+
+
+def test_the_blends_of_the_ablation():
+    pool, params = (SHADES[0][1:], torch.arange(2)), {"strength": 0.36, "copies": 1, "steps": 1}
+    (mixed,) = seen_views("admix", MIDDLE, FIRST, params | {"blend": "mixup"}, add_ins=pool)
+    assert torch.allclose(mixed, torch.tensor(0.64 * 0.5 + 0.36))
+    (cut,) = seen_views("admix", MIDDLE, FIRST, params | {"blend": "cutmix"}, add_ins=pool)
+    assert set(cut.unique().tolist()) == {0.5, 1}
+    assert (cut == 1).sum((2, 3)).unique().tolist() == [36]
+    assert not torch.equal(cut[0], cut[1])
+
+
+@pytest.mark.parametrize(("blend", "share"), [("admix", 1 / 6), ("mixup", 0.2)])
+def test_mixed_labels_count_by_the_add_ins_share(blend, share):
+    # With constant, equal logits, the gradient of a logit is its probability less its label's weight.
+    model = Function(lambda x: (x - x.detach()).sum((2, 3)))
+    run = bound("admix", Surrogate(model), params={"blend": blend, "mix_labels": True, "copies": 1})
+    run.add_ins.labels[:] = 2
+    image = batch(1)[0]
+    gradient = run.gradient(image.clone(), run.context(image, FIRST, [0]))[0, :, 0, 0]
+    assert np.allclose(gradient / gradient[1] / 3, [1 / 3 - (1 - share), 1 / 3, 1 / 3 - share], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["mifgsm", "cw", "lbfgs"])
+def test_an_ensemble_averages_logits(name):
+    first, second = smooth_network(0), smooth_network(1)
+    fused = change(name, Function(lambda x: (first(x) + second(x)) / 2), *batch())
+    assert cosine(change(name, [first, second], *batch()), fused) > 0.999
+    assert cosine(change(name, first, *batch()), fused) < 0.95
+
+
+def test_an_ensemble_averages_its_members_feature_losses():
+    image, label = batch(1)
+    models, params = [smooth_network(0), smooth_network(1)], {"beta": 0, "steps": 1}
+    runs = [bound("mixup", Surrogate(model, ["3"]), params=params) for model in models]
+    total = sum(run.gradient(image.clone(), run.context(image, label, [0])) for run in runs)
+    inside = (image > 0.25) & (image < 0.75)
+    assert cosine(change("mixup", models, image, label, params=params)[inside], total[inside]) > 0.995

@@ -1,0 +1,40 @@
+import pytest
+import torch
+from torch.nn import functional as F
+from torchvision.transforms.functional import InterpolationMode, rotate
+
+from uaers_bench.attacks.geometry import resize_and_pad, shuffle_and_rotate
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_dim_is_resize_pad_resize_with_one_draw_for_all_copies(seed):
+    torch.manual_seed(seed)
+    images, draws = torch.rand(8, 3, 60, 60), torch.rand(4, 4)
+    result = resize_and_pad(images, draws, 330 / 299, 0.5)
+    for at, image in enumerate(images):
+        whether, size, top, left = draws[at % 4].tolist()
+        size = 60 + int(6 * size)
+        top, left = (int(each * (66 - size + 1)) for each in (top, left))
+        padded = torch.full((1, 3, 66, 66), 0.5)
+        padded[..., top : top + size, left : left + size] = F.interpolate(image[None], size, mode="bilinear")
+        expected = F.interpolate(padded, 60, mode="bilinear")[0] if whether < 0.5 else image
+        assert torch.allclose(result[at], expected, atol=1e-4)
+
+
+def cut_and_shuffle(image, draws, axis):
+    ends = (image.shape[axis] * (1 + draws[0]).cumsum(0) / (1 + draws[0]).sum()).round().long()
+    pieces = image.tensor_split(ends[:-1], axis)
+    return [pieces[at] for at in draws[1].argsort()]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bsr_is_cut_shuffle_rotate_cut_shuffle(seed):
+    torch.manual_seed(seed)
+    images, draws = torch.rand(4, 3, 40, 40), torch.rand(4, 5, 2, 3)
+    for image, own, result in zip(images, draws, shuffle_and_rotate(images, draws, 24), strict=True):
+        first, second, sense = (2, 1, -1) if own[-1, 1, 0] < 0.5 else (1, 2, 1)
+        strips = []
+        for at, strip in enumerate(cut_and_shuffle(image, own[0], first)):
+            turned = rotate(strip, -sense * 24 * (2 * own[-1, 0, at].item() - 1), InterpolationMode.BILINEAR)
+            strips.append(torch.cat(cut_and_shuffle(turned, own[1 + at], second), second))
+        assert torch.allclose(result, torch.cat(strips, first), atol=1e-4)

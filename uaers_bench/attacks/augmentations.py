@@ -1,0 +1,94 @@
+"""Augmentations: each turns views into other views, differentiably."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from uaers_bench.attacks.context import Context, tile
+from uaers_bench.attacks.geometry import resize_and_pad, shuffle_and_rotate
+from uaers_bench.attacks.views import GREY, Views
+from uaers_bench.core.budget import IMAGENET_MEAN
+from uaers_bench.core.errors import UaersError
+
+Augmentation = Callable[[Views, Context], Views]
+
+
+def scale(views: Views, context: Context) -> Views:
+    """SIM: x / 2^k for x in [-1, 1], so the copies fade to grey."""
+    return replace(views, scales=tuple(0.5**k for k in range(context.settings.copies)))
+
+
+def fade(views: Views, context: Context) -> Views:
+    """Scale augmentation in UAE-RS: z / 2^k, so the copies fade to ImageNet's mean colour."""
+    return replace(scale(views, context), centre=IMAGENET_MEAN)
+
+
+def repeat(views: Views, context: Context) -> Views:
+    """Make copies, for the random parts that follow to tell apart."""
+    return replace(views, images=tile(views.images, context.settings.views * len(views.images)))
+
+
+def add_in(views: Views, context: Context) -> Views:
+    """Admix (Wang et al. 2021, Eq. 2), and the two blends that its paper compares it with."""
+    settings = context.settings
+    if not settings.add_ins:
+        return views
+    assert context.add_ins is not None
+    images = tile(views.images, settings.add_ins * len(views.images))
+    draws, share = context.draws.uniform(len(images), 3), settings.strength
+    others, labels = context.add_ins.pick(tile(context.labels, len(images)), draws[:, 0])
+    if settings.blend == "admix":
+        images, share = images + share * (others - GREY), share / (1 + share)
+    elif settings.blend == "mixup":
+        images = torch.lerp(images, others, share)
+    else:
+        rows, columns = (_span(draws[:, axis - 1], images.shape[axis], share**0.5) for axis in (2, 3))
+        images = torch.where(rows[:, None, :, None] & columns[:, None, None, :], others, images)
+    return replace(views, images=images, other_labels=labels if settings.mix_labels else None, other_share=share)
+
+
+def _span(draws: Tensor, side: int, share: float) -> Tensor:
+    """Mark `[N, side]` a run of `share` of the side, anywhere inside it."""
+    length = round(share * side)
+    places = torch.arange(side, device=draws.device) - (draws[:, None] * (side - length + 1)).floor()
+    return (places >= 0) & (places < length)
+
+
+def diverse(views: Views, context: Context) -> Views:
+    """DIM. One draw for each image, shared by its copies."""
+    settings = context.settings
+    draws = context.draws.uniform(len(context.clean), 4)
+    return replace(views, images=resize_and_pad(views.images, draws, settings.enlarge, settings.diversity))
+
+
+def shuffle(views: Views, context: Context) -> Views:
+    """BSR. Each copy has draws of its own."""
+    settings = context.settings
+    draws = context.draws.uniform(len(views.images), settings.blocks + 2, 2, settings.blocks)
+    return replace(views, images=shuffle_and_rotate(views.images, draws, settings.rotation))
+
+
+def on_pixels(function: Callable[[Tensor, Context], Tensor]) -> Augmentation:
+    """Make an augmentation of a user's function, which need not know about views."""
+
+    def augment(views: Views, context: Context) -> Views:
+        images: object = function(views.images, context)
+        if not isinstance(images, Tensor) or images.ndim != 4 or not len(images) or len(images) % len(views.images):
+            raise UaersError("An augmentation must return [copies * N, 3, H, W]: whole copies of its N images.")
+        if not images.requires_grad:
+            raise UaersError("An augmentation must be differentiable, and this one's result has no gradient.")
+        return replace(views, images=images)
+
+    return augment
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    "add-in": add_in,
+    "repeat": repeat,
+    "diverse": diverse,
+    "shuffle": shuffle,
+    "scale": scale,
+    "fade": fade,
+}

@@ -1,0 +1,86 @@
+"""Random geometric transforms of a whole batch at once, each image with draws of its own.
+
+They take uniform draws as tensors and branch on none of them, so that a GPU never waits for the host.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from uaers_bench.attacks.views import GREY
+
+
+def resize_and_pad(images: Tensor, draws: Tensor, enlarge: float, chance: float) -> Tensor:
+    """With that `chance`, enlarge by up to `enlarge`, pad with grey to that size, and resize back.
+
+    Args:
+        images: `[copies * N, 3, H, W]`.
+        draws: `[N, 4]`, for whether, the size, and the offset along each axis.
+        enlarge: The padded side over the original one.
+        chance: Of changing an image.
+    """
+    rows, columns = (
+        _resampling(images.shape[axis], enlarge, draws[:, 1], draws[:, axis], draws[:, 0] < chance) for axis in (2, 3)
+    )
+    # Both resizes and the padding are linear about grey, and act on each axis alone: two matrix products in all.
+    centred = (images - GREY).unflatten(0, (-1, len(draws)))
+    return torch.flatten(rows[:, None] @ centred @ columns[:, None].mT, 0, 1) + GREY
+
+
+def _resampling(side: int, enlarge: float, size_draws: Tensor, offset_draws: Tensor, chosen: Tensor) -> Tensor:
+    """The matrices `[N, side, side]` of one axis."""
+    padded, device = int(side * enlarge), chosen.device
+    size = (side + size_draws * (padded - side)).floor()[:, None]
+    place = torch.arange(padded, device=device) - (offset_draws[:, None] * (padded - size + 1)).floor()
+    source = ((place + 0.5) * side / size - 0.5).clamp(0, side - 1)
+    bilinear = (1 - (source[..., None] - torch.arange(side, device=device)).abs()).clamp_min(0)
+    enlarged = bilinear * ((place >= 0) & (place < size))[..., None]
+    back = F.interpolate(enlarged[:, None], (side, side), mode="bilinear")[:, 0]
+    return torch.where(chosen[:, None, None], back, torch.eye(side, device=device))
+
+
+def shuffle_and_rotate(images: Tensor, draws: Tensor, degrees: float) -> Tensor:
+    """Cut into strips along a random axis, shuffle and rotate them, then cut and shuffle each along the other.
+
+    Args:
+        images: Square, `[N, 3, S, S]`.
+        draws: `[N, blocks + 2, 2, blocks]`: widths and order of the strips, the same for the blocks of each strip,
+            and last the angles and the axis.
+        degrees: The largest rotation. A strip turns about its own centre, and black fills its corners.
+    """
+    side = images.shape[-1]
+    if images.shape[-2] != side:
+        raise ValueError(f"shuffling blocks needs square images, not {list(images.shape[-2:])}")
+    strip, across, start, width = _shuffled(draws[:, 0], side)  # Each `[N, S]`, for a row of the result.
+    along = _shuffled(draws[:, 1:-1], side)[1].gather(1, strip[..., None].expand(-1, -1, side))
+    angle = ((2 * draws[:, -1, 0] - 1) * math.radians(degrees)).gather(1, strip)
+
+    half, middle = (width[..., None] - 1) / 2, (side - 1) / 2
+    cos, sin, u, v = angle.cos()[..., None], angle.sin()[..., None], (across - start)[..., None] - half, along - middle
+    u, v = cos * u - sin * v, sin * u + cos * v
+    inside = (half + 1 - u.abs()).clamp(0, 1)  # Bilinear against black, not against the next strip.
+    u = u.clamp(-half, half) + (start[..., None] + half - middle)
+    grid = torch.stack([v, u], -1) * (2 / side)
+
+    turned = (draws[:, -1, 1, 0] < 0.5).view(-1, 1, 1, 1)
+    grid = torch.where(turned, grid.flip(-1).transpose(1, 2), grid)
+    inside = torch.where(turned, inside.mT[:, None], inside[:, None])
+    return F.grid_sample(images, grid, align_corners=False) * inside
+
+
+def _shuffled(draws: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Cut a line by `[..., 2, blocks]` draws and shuffle the pieces.
+
+    For each of the `side` places of the result, give its piece, its source, and that piece's start and width.
+    """
+    shares = (1 + draws[..., 0, :]).cumsum(-1)
+    ends = (side * shares / shares[..., -1:]).round()
+    order = draws[..., 1, :].argsort(-1)
+    widths = ends.diff(dim=-1, prepend=torch.zeros_like(ends[..., :1])).gather(-1, order)
+    starts, new_ends = ends.gather(-1, order) - widths, widths.cumsum(-1)
+    places = torch.arange(side, device=draws.device)
+    piece = (places[:, None] >= new_ends[..., None, :]).sum(-1)
+    start, width = starts.gather(-1, piece), widths.gather(-1, piece)
+    return piece, start + places - (new_ends.gather(-1, piece) - width), start, width
