@@ -8,14 +8,17 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import uaers_bench
-from tests.helpers import SIDE, Server
+from tests.helpers import SIDE, SPEC, Server, encoded, patchwork, write_files
 from tests.hub import Hub
 from uaers_bench.cli.main import main
 from uaers_bench.core.attack_registry import OWN_ATTACKS
+from uaers_bench.core.catalogue.tasks import TASKS, TaskRow
 from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.defense_registry import OWN_DEFENSES
 from uaers_bench.core.registry import OWN_MODELS
 from uaers_bench.data.layout import Entry
-from uaers_bench.data.store import write_dataset
+from uaers_bench.data.store import find_dataset
+from uaers_bench.data.store_writer import write_dataset
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -31,12 +34,13 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("UAERS_PROTOCOL_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("UAERS_TORCHVISION_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("UAERS_RELEASED_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("UAERS_ZENODO_URL", "http://127.0.0.1:9")
     monkeypatch.delenv("UAERS_HUB_REPO", raising=False)
     monkeypatch.delenv("UAERS_DEBUG", raising=False)
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     yield tmp_path / "store"
-    for table in (OWN_MODELS, OWN_ATTACKS):
+    for table in (OWN_MODELS, OWN_ATTACKS, OWN_DEFENSES):
         table.registered.clear()
 
 
@@ -54,6 +58,20 @@ def toy():
             entries.append(Entry(f"{name}{number}", f"{name}{number:02}", label, "train" if number < 15 else "test"))
             images.append((entries[-1].file, pixels))
     return write_dataset(DatasetInfo(name="toy", classes=classes, image_size=SIDE), entries, images, {})
+
+
+@pytest.fixture
+def fields():
+    """A segmentation data set of red, green and blue patches: five training and three test images of unequal sizes."""
+    sizes = {"train": [(48, 64)] * 4 + [(30, 40)], "test": [(150, 200), (40, 56), (33, 47)]}
+    files = {}
+    for split, each in sizes.items():
+        for at, size in enumerate(each):
+            image, mask = patchwork(len(files), size)
+            files |= {f"{split}/img/{split}{at}.png": encoded(image), f"{split}/gt/{split}{at}.png": encoded(mask)}
+    Path("spec.toml").write_text(SPEC)
+    uaers_bench.data_import("fields", write_files("fields", files), spec="spec.toml")
+    return find_dataset("fields")
 
 
 @pytest.fixture(scope="session")
@@ -83,7 +101,7 @@ def cli():
 @pytest.fixture
 def board(toy, monkeypatch):
     """A pinned board for the toy data, whose suite adds a weak set to the standard one."""
-    monkeypatch.setattr("uaers_bench.core.catalogue.datasets.DEFAULT_SURROGATE", "small_cnn")
+    monkeypatch.setitem(TASKS, "classification", TaskRow("oa", "mixcut", "small_cnn"))
     path, weak = Path("leaderboard/board.toml"), 'weak]\nattack = "fgsm-linf"\nparams = { epsilon = "1/255" }'
     path.parent.mkdir()
     path.write_text(f"[datasets.toy.sets.{weak}")
@@ -93,7 +111,7 @@ def board(toy, monkeypatch):
 
 
 def stand_in(running, monkeypatch):
-    for name in ("HF_ENDPOINT", "UAERS_PROTOCOL_URL", "UAERS_TORCHVISION_URL"):
+    for name in ("HF_ENDPOINT", "UAERS_PROTOCOL_URL", "UAERS_TORCHVISION_URL", "UAERS_ZENODO_URL"):
         monkeypatch.setenv(name, running.url)
     monkeypatch.setenv("UAERS_RELEASED_URL", f"{running.url}/released")
     monkeypatch.setenv("HF_TOKEN", "hf_loopback")

@@ -41,6 +41,46 @@ def build(dataset):
 """
 
 
+SPEC = """
+task = "segmentation"
+ignore = [255]
+window = 128
+[classes]
+red = 0
+green = 1
+blue = 2
+[train]
+images = "train/img/*.png"
+masks = "train/gt/*.png"
+[test]
+images = "test/img/*.png"
+masks = "test/gt/*.png"
+"""
+
+
+def patchwork(seed, size):
+    """An image whose pixels are brightest in the channel of their class, and its mask, with a corner unlabelled."""
+    rng = np.random.default_rng(seed)
+    mask = rng.integers(0, 3, (size[0] // 16 + 1, size[1] // 16 + 1), np.uint8).repeat(16, 0).repeat(16, 1)
+    mask = mask[: size[0], : size[1]].copy()
+    image = rng.integers(90, 120, (*size, 3), np.uint8) + 40 * np.eye(3, dtype=np.uint8)[mask]
+    mask[:5, :7] = 255
+    return image, mask
+
+
+class Painter(nn.Module):
+    """Right on every pixel of a clean patchwork."""
+
+    feature_layer = "same"
+
+    def __init__(self):
+        super().__init__()
+        self.same = nn.ReLU()
+
+    def forward(self, x):
+        return 20 * self.same(x)
+
+
 class Colour(nn.Module):
     """Right on every clean toy image: the logits are the mean of each channel."""
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uaers_bench.attacks.context import Context, tile
-from uaers_bench.attacks.geometry import resize_and_pad, shuffle_and_rotate
+from uaers_bench.attacks.geometry import patch, resize_and_pad, shuffle_and_rotate
 from uaers_bench.attacks.views import GREY, Views
 from uaers_bench.core.budget import IMAGENET_MEAN
 from uaers_bench.core.errors import UaersError
@@ -44,16 +44,8 @@ def add_in(views: Views, context: Context) -> Views:
     elif settings.blend == "mixup":
         images = torch.lerp(images, others, share)
     else:
-        rows, columns = (_span(draws[:, axis - 1], images.shape[axis], share**0.5) for axis in (2, 3))
-        images = torch.where(rows[:, None, :, None] & columns[:, None, None, :], others, images)
+        images = torch.where(patch(draws[:, 1:], images.shape[2], images.shape[3], share), others, images)
     return replace(views, images=images, other_labels=labels if settings.mix_labels else None, other_share=share)
-
-
-def _span(draws: Tensor, side: int, share: float) -> Tensor:
-    """Mark `[N, side]` a run of `share` of the side, anywhere inside it."""
-    length = round(share * side)
-    places = torch.arange(side, device=draws.device) - (draws[:, None] * (side - length + 1)).floor()
-    return (places >= 0) & (places < length)
 
 
 def diverse(views: Views, context: Context) -> Views:

@@ -12,6 +12,17 @@ from torch.nn import functional as F
 from uaers_bench.attacks.views import GREY
 
 
+def patch(draws: Tensor, height: int, width: int, share: float) -> Tensor:
+    """Mark `[N, 1, H, W]` a rectangle of the image's shape and that `share` of its area, placed by `[N, 2]` draws."""
+
+    def span(draw: Tensor, side: int) -> Tensor:
+        length = round(math.sqrt(share) * side)
+        places = torch.arange(side, device=draw.device) - (draw[:, None] * (side - length + 1)).floor()
+        return (places >= 0) & (places < length)
+
+    return span(draws[:, 0], height)[:, None, :, None] & span(draws[:, 1], width)[:, None, None, :]
+
+
 def resize_and_pad(images: Tensor, draws: Tensor, enlarge: float, chance: float) -> Tensor:
     """With that `chance`, enlarge by up to `enlarge`, pad with grey to that size, and resize back.
 

@@ -35,7 +35,7 @@ def attack(
         model: Maps images to logits. It runs where it is, under the caller's autocast if there is one.
             A list of models is an ensemble.
         images: Float `[N, 3, H, W]` in [0, 1], on the model's device. They change by whole 8-bit levels.
-        labels: Their true classes, `[N]`.
+        labels: Their true classes, `[N]`; or masks `[N, H, W]`, with 255 for a pixel without a label.
         attack: A name from `list_attacks`.
         epsilon: The budget with its unit, such as `"8/255"` or `"1std"`.
         params: Further settings of the attack, such as `{"feature_layer": "pool"}`.
@@ -45,7 +45,10 @@ def attack(
             global generator.
     """
     _check_batch(images, labels)
-    row, device = resolve_attack(attack), images.device
+    row, device = (
+        resolve_attack(attack).for_task("segmentation" if labels.ndim > 1 else "classification"),
+        images.device,
+    )
     settings = row.configure(params or {}, epsilon=epsilon)
     if {"n_mix", "virtual"} & set(params or ()):
         raise UaersError("n_mix and virtual shape the virtual image: give them to uaers_bench.virtual_image.")
@@ -72,8 +75,10 @@ def _check_batch(images: Tensor, labels: Tensor) -> None:
         raise UaersError(f"Images must be float [N, 3, H, W], not {images.dtype} {list(images.shape)}.")
     if not ((images >= -1e-5) & (images <= 1 + 1e-5)).all():
         raise UaersError("Images must lie in [0, 1]. Move any normalisation into the model.")
-    if labels.is_floating_point() or labels.shape != images.shape[:1]:
-        raise UaersError(f"Labels must be {len(images)} class indices, not {labels.dtype} {list(labels.shape)}.")
+    if labels.is_floating_point() or labels.shape not in (images.shape[:1], images[:, 0].shape):
+        raise UaersError(
+            f"Labels must be {len(images)} class indices or masks of them, not {labels.dtype} {list(labels.shape)}."
+        )
 
 
 def _virtual(row: AttackRow, virtual: Tensor | None, clean: Tensor) -> Tensor | None:

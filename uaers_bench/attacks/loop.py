@@ -19,13 +19,12 @@ from uaers_bench.attacks.surrogate import Ensemble
 from uaers_bench.attacks.views import Views
 from uaers_bench.core.budget import IMAGENET_STD, levels
 from uaers_bench.core.catalogue.attack_settings import AttackSettings
-from uaers_bench.core.catalogue.attacks import AttackRow, Part
+from uaers_bench.core.catalogue.attacks import SHRINK, AttackRow, Part
 from uaers_bench.core.errors import UaersError
 from uaers_bench.runtime.state import seeded
 from uaers_bench.runtime.tensors import per_channel, resized
 
 _FP16_LOSS_SCALE = 1024.0  # Keeps small gradients from underflowing. Every step rule divides it out.
-_SHRINK = 0.9  # The UAE-RS scripts attack a segmentation image at this size.
 _NUDGE = 0.001  # In z. Without it, the gradient of `tpgd` is zero at the start.
 
 
@@ -96,7 +95,7 @@ class Attack:
         """Return the change after the last step, not yet clamped, and each image's largest gradient."""
         full, shrinks = context.clean, self.row.scripted and context.labels.ndim > 1
         if shrinks:
-            size = [max(1, int(_SHRINK * side)) for side in full.shape[2:]]
+            size = [max(1, int(SHRINK * side)) for side in full.shape[2:]]
             labels = F.interpolate(context.labels[:, None].float(), size)[:, 0].long()
             context = replace(context, clean=resized(full, size), labels=labels)
         clean, settings = context.clean, self.settings
@@ -119,7 +118,8 @@ class Attack:
                 gradient = smooth(gradient, settings.kernel, settings.sigma)
             if settings.momentum:
                 gradient = velocity = settings.momentum * velocity + unit_mean(gradient)
-            change = change + self.alpha * self.rule(gradient)
+            alpha = self.alpha * (1 - step / settings.steps) if settings.anneal else self.alpha
+            change = change + alpha * self.rule(gradient)
         return 255 * (resized(clean + change / 255, full.shape[2:]) - full) if shrinks else change, steepest
 
     def _start(self, context: Context) -> Tensor:

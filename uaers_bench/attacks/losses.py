@@ -41,11 +41,15 @@ def cross_entropy(output: Output, labels: Tensor, context: Context) -> Tensor:
 
 
 def margin(output: Output, labels: Tensor, context: Context) -> Tensor:
-    """Carlini and Wagner's: the largest wrong logit less the true one.
+    """Carlini and Wagner's."""
+    return logit_margin(output.logits, labels)
+
+
+def logit_margin(logits: Tensor, labels: Tensor) -> Tensor:
+    """The largest wrong logit less the true one.
 
     The true class is masked by -inf. Multiplying it by zero fails when all wrong logits are negative.
     """
-    logits = output.logits
     true = _is_true_class(logits, labels)
     return _labelled_mean(logits.masked_fill(true, -torch.inf).amax(1) - torch.where(true, logits, 0).sum(1), labels)
 

@@ -15,7 +15,7 @@ from uaers_bench.core.catalogue.attack_settings import AttackSettings
 from uaers_bench.core.catalogue.attacks import AttackRow
 from uaers_bench.core.errors import UaersError, unknown
 from uaers_bench.models.classifier import Classifier, bare
-from uaers_bench.models.placement import frozen_copy
+from uaers_bench.models.placement import frozen_copy, in_float32
 from uaers_bench.models.predict import checked_logits
 from uaers_bench.runtime.rewrite import detach_stem
 from uaers_bench.runtime.tensors import per_channel
@@ -92,6 +92,15 @@ class FastSurrogate(Surrogate):
         if self.stem:
             inputs = self.stem(inputs, views.scales if shares else (1.0,))
         return self.model.finish(self.model.network(inputs), images)
+
+
+def surrogate_for(
+    model: nn.Module, ours: bool, taps: Sequence[str], dtype: torch.dtype, device: torch.device
+) -> Surrogate:
+    """Rewrite a network of `ours`, and run any other as it is. The caller puts its `model` in eval mode."""
+    if ours and isinstance(model, Classifier):
+        return FastSurrogate(model, taps, dtype, device)
+    return Surrogate(in_float32(model, device), taps, dtype)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,23 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from uaers_bench.board.config import BoardConfig, BoardDataset
 from uaers_bench.board.saved import SavedResult
 from uaers_bench.board.submission import METADATA_FILE, RESULTS, Submission
+from uaers_bench.core.catalogue.defenses import DEFENSES
 from uaers_bench.core.catalogue.networks import NETWORKS
+from uaers_bench.core.catalogue.rows import split_settings
 from uaers_bench.core.catalogue.training import RECIPES
+from uaers_bench.core.counting import Segments, present
+from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.hashing import file_digest
 from uaers_bench.core.names import check_name
-from uaers_bench.core.recipes import ModelIdentity
+from uaers_bench.core.recipes import AppliedDefense, ModelIdentity
 from uaers_bench.core.registry import SUBMISSIONS
-from uaers_bench.core.results import ABSENT
+from uaers_bench.core.results import covered
 from uaers_bench.core.scores import headlines
 
 _ROUNDING = 2e-4
@@ -60,7 +66,7 @@ def _check_folder(folder: Path, board: BoardConfig) -> Checked:
             result = SavedResult.read(path)
             faults = [] if path.stem == result.dataset.name else [f"it is a result on {result.dataset.name}"]
             faults += _result_faults(result, board.dataset(result.dataset.name))
-            faults += model_faults(submission, result.model, result.dataset.name)
+            faults += model_faults(submission, result.model, result.dataset)
             if result.submission_hash != submission.hash:
                 faults.append("the code or weights changed after it was scored; evaluate again with --save")
             checked.problems += [f"{path}: {fault}." for fault in faults]
@@ -77,13 +83,29 @@ def _result_faults(result: SavedResult, board: BoardDataset) -> list[str]:
     if not result.sets or len({each.name for each in result.sets}) < len(result.sets):
         faults.append("it must have at least one set, and each only once")
     for each in result.sets:
-        if ABSENT in each.predictions:
+        if not present(each.predictions).all():
             faults.append(f"the set {each.name!r} is partial")
-        elif board.name_of(each, result.dataset.name) != each.name:
+        elif board.name_of(each, result.dataset.name, result.dataset.task) != each.name:
             faults.append(f"the set {each.name!r} has an unknown or stale recipe, or is not the pinned released set")
         elif each.recipe and each.recipe.images != result.split_digest:
             faults.append(f"the set {each.name!r} was made from other clean images")
-    return faults or _edited_scores(result)
+    return faults or [*_edited_scores(result), *_impossible_worst_cases(result)]
+
+
+def _impossible_worst_cases(result: SavedResult) -> list[str]:
+    """A pixel is right in a worst case only if it is in every set. That bounds each class's hits in each image."""
+    task, faults = Segments(result.dataset.num_classes), []
+    for worst in result.worst_cases:
+        sets = [each for each in result.sets if each.pixel_hash in worst.sets]
+        if not result.dataset.dense or covered(sets) != worst.sets or not present(worst.predictions).all():
+            faults.append("a worst case is partial, or covers a set that the result does not have")
+            continue
+        answers = [worst.predictions, *(each.predictions for each in sets)]
+        hits, *others = (task.per_image(np.array(each))[:, 0] for each in answers)
+        labels = np.array(result.labels)
+        if (hits > np.min(others, 0)).any() or (labels - hits > sum(labels - each for each in others)).any():
+            faults.append("a worst case does not follow from the confusion matrices of its sets")
+    return faults
 
 
 def _edited_scores(result: SavedResult) -> list[str]:
@@ -98,7 +120,7 @@ def _edited_scores(result: SavedResult) -> list[str]:
     ]
 
 
-def model_faults(submission: Submission, model: ModelIdentity, dataset: str) -> list[str]:
+def model_faults(submission: Submission, model: ModelIdentity, dataset: DatasetInfo) -> list[str]:
     """Say where a scored model is not the one that a submission describes."""
     meta, faults = submission.meta, []
     if meta.network:
@@ -111,12 +133,21 @@ def model_faults(submission: Submission, model: ModelIdentity, dataset: str) -> 
         faults.append(
             f'its weights are not under [weights] in {METADATA_FILE}; add them, with sha256 = "{model.weights}"'
         )
-    if model.class_order != meta.class_order.get(dataset):
+    if model.class_order != meta.class_order.get(dataset.name):
         faults.append(f"its class order is not the one in {METADATA_FILE}")
 
-    recipe = RECIPES[meta.recipe] if meta.recipe and not model.weights else None
+    recipe = RECIPES[dataset.task].get(meta.recipe) if meta.recipe and not model.weights else None
     declared = recipe.choice(recipe.configure(meta.recipe_params)) if recipe else None
     used = model.training.recipe if model.training else None
     if used != declared:
         faults.append(f"it was trained by {used or 'no recipe'}, and {METADATA_FILE} has {declared or 'no recipe'}")
+
+    def is_declared(applied: AppliedDefense, text: str) -> bool:
+        name, params = split_settings(text)
+        row = DEFENSES.get(name)
+        return applied.method == row.choice(row.configure(params)) if row else applied.method.code is not None
+
+    if len(model.defenses) != len(meta.defenses) or not all(map(is_declared, model.defenses, meta.defenses)):
+        scored = ", ".join(map(str, model.defenses)) or "none"
+        faults.append(f"its defences ({scored}) are not those of `defenses` in {METADATA_FILE}, or are stale")
     return faults

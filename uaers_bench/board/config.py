@@ -7,11 +7,12 @@ from typing import Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from uaers_bench.core.catalogue.attacks import ATTACKS, STANDARD_ATTACK
+from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.datasets import standard_surrogate
 from uaers_bench.core.catalogue.networks import NETWORKS
+from uaers_bench.core.catalogue.tasks import TASKS, TaskName
 from uaers_bench.core.catalogue.training import RECIPES
-from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.dataset import Answer, DatasetInfo
 from uaers_bench.core.errors import UaersError, look_up
 from uaers_bench.core.hashing import digest
 from uaers_bench.core.names import check_name
@@ -27,7 +28,7 @@ STANDARD, SUITE = "standard", "suite"
 class BoardSet(Frozen):
     """How one of the board's sets is generated. With the defaults, it is the standard set."""
 
-    attack: str = STANDARD_ATTACK
+    attack: str | None = None  # By default the task's.
     params: dict[str, JsonValue] = Field(default_factory=dict)
     surrogate: str | None = None  # A built-in, trained by its default recipe.
     seed: int = 0
@@ -36,25 +37,28 @@ class BoardSet(Frozen):
     @model_validator(mode="after")
     def _can_be_generated(self) -> Self:
         try:
-            look_up("attack", self.attack, ATTACKS).configure(self.params)
+            look_up("attack", self.attack_for("classification"), ATTACKS).configure(self.params)
             if self.surrogate:
                 look_up("surrogate", self.surrogate, NETWORKS)
         except UaersError as error:
             raise ValueError(str(error)) from error
         return self
 
-    def describes(self, recipe: SetRecipe, dataset: str) -> bool:
+    def attack_for(self, task: TaskName) -> str:
+        return self.attack or TASKS[task].attack
+
+    def describes(self, recipe: SetRecipe, dataset: str, task: TaskName) -> bool:
         """Whether a recipe is this set's, in today's versions. Only `recipe_hash` can vouch for its data."""
-        attack, network = ATTACKS[self.attack], NETWORKS[self.surrogate or standard_surrogate(dataset)]
-        training = RECIPES[network.recipe]
+        attack, network = ATTACKS[self.attack_for(task)], NETWORKS[self.surrogate or standard_surrogate(dataset, task)]
+        training = RECIPES[network.task][network.recipe]
         surrogates = [
-            (model.name, model.version, model.training and (model.training.recipe, model.training.seed))
+            (model.name, model.version, model.defenses, model.training and (model.training.recipe, model.training.seed))
             for model in recipe.surrogates
         ]
         return (recipe.attack, recipe.seed, surrogates) == (
             attack.choice(attack.configure(self.params)),
             self.seed,
-            [(network.name, network.version, (training.choice(training.defaults), 0))],
+            [(network.name, network.version, (), (training.choice(training.defaults), 0))],
         )
 
 
@@ -67,13 +71,14 @@ class BoardDataset(Frozen):
     released: Sha256 | None = None  # The pixel hash of the authors' set.
     sets: dict[str, BoardSet] = Field(default_factory=dict, validate_default=True)
     suite: tuple[str, ...] = ()
-    regeneration_margin: float = Field(default=1, ge=0, le=100)  # In points of accuracy.
+    regeneration_margin: float = Field(default=1, ge=0, le=100)  # In points of the headline metric.
 
     @field_validator("sets")
     @classmethod
     def _has_the_standard_set(cls, sets: dict[str, BoardSet]) -> dict[str, BoardSet]:
         sets = {STANDARD: BoardSet()} | sets
-        if sets[STANDARD] != BoardSet(recipe_hash=sets[STANDARD].recipe_hash):
+        fixed = sets[STANDARD].model_copy(update={"recipe_hash": None})
+        if fixed not in (BoardSet(), BoardSet(attack=TASKS["classification"].attack)):
             raise ValueError("the standard set is fixed; give it only a recipe_hash")
         if taken := {"clean", RELEASED, SUITE} & sets.keys():
             raise ValueError(f"{taken.pop()!r} cannot name a set")
@@ -87,12 +92,13 @@ class BoardDataset(Frozen):
             raise ValueError(f"the suite names {', '.join(strangers)}, which `sets` does not define")
         return self
 
-    def name_of(self, attacked: Manifest | SetRecord, dataset: str) -> str | None:
+    def name_of(self, attacked: Manifest | SetRecord, dataset: str, task: TaskName) -> str | None:
         """Find a set among the board's, by what it is rather than by what it is called."""
         if (recipe := attacked.recipe) is None:
             return RELEASED if attacked.pixel_hash == self.released else None
         for name, each in self.sets.items():
-            if recipe.split == "test" and each.describes(recipe, dataset) and each.recipe_hash in (None, recipe.hash):
+            pinned = each.recipe_hash in (None, recipe.hash)
+            if recipe.split == "test" and pinned and each.describes(recipe, dataset, task):
                 return name
         return None
 
@@ -101,12 +107,13 @@ class BoardDataset(Frozen):
         if manifest is None:
             return "external"
         if manifest.recipe:
-            return "standard" if BoardSet().describes(manifest.recipe, manifest.dataset) else "regenerated"
+            standard = BoardSet().describes(manifest.recipe, manifest.dataset, manifest.task)
+            return "standard" if standard else "regenerated"
         if manifest.pixel_hash == self.released:
             return "released"
         return "unconfirmed" if manifest.released else "external"
 
-    def departures(self, info: DatasetInfo, labels: Sequence[int], pixels: str) -> list[str]:
+    def departures(self, info: DatasetInfo, labels: Sequence[Answer], pixels: str) -> list[str]:
         """Say how a test split differs from the pinned one."""
         faults = {
             f"it has {len(labels):,} images, and the board {self.images or 0:,}": (self.images, len(labels)),
@@ -142,6 +149,6 @@ def hub_repo() -> str | None:
     return (os.environ.get("UAERS_HUB_REPO") or read_board().hub_repo).strip() or None
 
 
-def label_digest(info: DatasetInfo, labels: Sequence[int]) -> str:
-    """Hash a split's labels, with the names that they stand for."""
-    return digest([info.classes, labels])
+def label_digest(info: DatasetInfo, labels: Sequence[Answer]) -> str:
+    """Hash a split's labels, with the names that they stand for and any scoring window."""
+    return digest([info.classes, labels, info.image_size] if info.dense else [info.classes, labels])

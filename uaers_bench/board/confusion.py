@@ -1,17 +1,18 @@
 """A confusion matrix as an HTML table. It is built here because a template's loop over its cells is slow."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from markupsafe import Markup, escape
+
+from uaers_bench.core.counting import Answers, counting
+from uaers_bench.core.results import Result
 
 MAX_CLASSES = 64  # A larger matrix cannot be read, and its page would take megabytes.
 
 
-def confusion_table(classes: Sequence[str], labels: Sequence[int], predictions: Sequence[int]) -> Markup:
+def confusion_table(result: Result, predictions: Answers) -> Markup:
     """One row for each true class, shaded by each cell's share of the row."""
-    size = len(classes)
-    counts = np.bincount(np.array(labels) * size + np.array(predictions), minlength=size * size).reshape(size, size)
+    classes = result.dataset.classes
+    counts = counting(result.dataset).confusion(np.array(result.labels), np.array(predictions))
     shades = np.ceil(5 * counts / counts.sum(1, keepdims=True).clip(1)).astype(int)
     names = [str(escape(name)) for name in classes]
     head = "".join(f'<th scope="col"><span>{name}</span>' for name in names)

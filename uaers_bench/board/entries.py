@@ -9,6 +9,7 @@ import numpy as np
 from uaers_bench.board.checks import Checked
 from uaers_bench.board.reruns import RerunRecord, find_rerun
 from uaers_bench.board.submission import Metadata
+from uaers_bench.core.audits import AuditRecord
 from uaers_bench.core.results import Result, SetRecord
 from uaers_bench.core.scores import GapScores, Scoring
 
@@ -21,6 +22,7 @@ class Entry:
     meta: Metadata
     result: Result
     rerun: RerunRecord | None = None
+    audit: AuditRecord | None = None
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -32,7 +34,7 @@ class Entry:
 
     @cached_property
     def scores(self) -> dict[str, GapScores]:
-        return {name: self.scoring.of_predictions(np.array(each.predictions)) for name, each in self.sets.items()}
+        return {name: self.scoring.of_predictions(np.array(s.predictions), s.repeats) for name, s in self.sets.items()}
 
     def status(self, sets: Sequence[str]) -> str:
         """Say who vouches for the scores on these sets."""
@@ -42,7 +44,7 @@ class Entry:
 def sound_entries(checked: Sequence[Checked]) -> list[Entry]:
     """Take the results of the submissions that have no problem."""
     return [
-        Entry(each.id, each.submission.meta, result, find_rerun(each.id, result))
+        Entry(each.id, each.submission.meta, result, find_rerun(each.id, result), result.audit)
         for each in checked
         if each.submission and not each.problems
         for result in each.results

@@ -4,17 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from uaers_bench.board.config import STANDARD, SUITE, BoardConfig, label_digest
 from uaers_bench.board.entries import Entry
-from uaers_bench.core.catalogue.attacks import STANDARD_ATTACK
 from uaers_bench.core.catalogue.datasets import DATASETS
-from uaers_bench.core.comparison import chance_of_difference
+from uaers_bench.core.catalogue.tasks import TASKS
 from uaers_bench.core.hashing import digest
-from uaers_bench.core.recipes import RELEASED
+from uaers_bench.core.recipes import RELEASED, ModelIdentity
 
 Row = dict[str, Any]
 
@@ -24,6 +21,7 @@ MARKS = ("randomised", "extra_data", "trained_on_attack", "white_box")
 COLUMNS = (
     *("dataset", "track", "rank", "tied_with_first", "name", "id", "status", "metric"),
     *(f"{figure}{end}" for figure in FIGURES for end in ("", "_low", "_high")),
+    *("seeds_low", "seeds_high", "gain", "audit_oa", "audit_epsilon", "audit_flags"),
     *("parameters", *MARKS, "trained_on", "authors", "description"),
 )
 _TRACKS = (STANDARD, SUITE, RELEASED)
@@ -64,6 +62,7 @@ def rank(entries: Sequence[Entry], config: BoardConfig, reported: Sequence[Row] 
         ]
         first, *_ = members
         _mark_ties(members, 0 if first["track"] == RELEASED else config.dataset(first["dataset"]).regeneration_margin)
+        _add_gains(members)
         measured: Row = next((row for row in members if "entry" in row), {})
         anchor = f"{first['dataset']}-{first['track']}"
         anchor += f"-{len(boards)}" if any(each.anchor == anchor for each in boards) else ""
@@ -84,6 +83,7 @@ def rank(entries: Sequence[Entry], config: BoardConfig, reported: Sequence[Row] 
 
 def _rows(entry: Entry, config: BoardConfig) -> Iterator[Row]:
     result, meta, clean = entry.result, entry.meta, entry.scoring.clean
+    task, audit = TASKS[result.dataset.task], entry.audit
     tracks = {STANDARD: (STANDARD,), SUITE: config.dataset(result.dataset.name).suite, RELEASED: (RELEASED,)}
     images = [result.split_digest, label_digest(result.dataset, result.labels)]
     for track, names in tracks.items():
@@ -91,15 +91,23 @@ def _rows(entry: Entry, config: BoardConfig) -> Iterator[Row]:
             continue
         sets = [entry.sets[name] for name in names]
         predictions = entry.scoring.worst_case(sets)
-        scores = entry.scores[names[0]] if len(names) == 1 else entry.scoring.of_predictions(predictions)
-        attacks = {each.recipe.attack.name if each.recipe else STANDARD_ATTACK for each in sets}
+        scores = entry.scores[names[0]] if len(names) == 1 else entry.scoring.of_worst_case(sets)
+        if scores is None:  # The sets of a segmentation suite were not scored together.
+            continue
+        attacks = {each.recipe.attack.name if each.recipe else task.attack for each in sets}
+        seeds: list[Any] = scores.by_seed[task.metric] if scores.by_seed else [None]
         row: Row = {
             "dataset": result.dataset.name,
             "track": track,
             "name": meta.name,
             "id": entry.id,
             "status": entry.status(names),
-            "metric": "oa",
+            "metric": task.metric,
+            "seeds_low": min(seeds),
+            "seeds_high": max(seeds),
+            "audit_oa": audit and audit.oa,
+            "audit_epsilon": audit and audit.epsilon,
+            "audit_flags": audit and " ".join(audit.flags),
             "parameters": result.parameters,
             "randomised": meta.randomised or result.randomised,
             "extra_data": bool(meta.extra_data),
@@ -111,7 +119,7 @@ def _rows(entry: Entry, config: BoardConfig) -> Iterator[Row]:
             "inputs": digest([images, [each.recipe.hash if each.recipe else each.pixel_hash for each in sets]]),
             "entry": entry,
             "sets": names,
-            "right": predictions == entry.scoring.labels,
+            "predictions": predictions,
         }
         for figure in FIGURES:
             source, key = (clean, figure.removeprefix("clean_")) if figure.startswith("clean_") else (scores, figure)
@@ -120,12 +128,27 @@ def _rows(entry: Entry, config: BoardConfig) -> Iterator[Row]:
         yield row
 
 
+def _add_gains(rows: Sequence[Row]) -> None:
+    """Give each defended entry its gain in the headline metric over the same model without defences."""
+
+    def key(row: Row) -> str:
+        model: ModelIdentity = row["entry"].result.model
+        return model.undefended.model_copy(update={"behaviour": None}).hash
+
+    measured = [row for row in rows if "entry" in row]
+    if defended := [row for row in measured if row["entry"].result.model.defenses]:
+        plain = {key(row): row[row["metric"]] for row in measured if not row["entry"].result.model.defenses}
+        for row in defended:
+            row["gain"] = row[row["metric"]] - plain[key(row)] if key(row) in plain else None
+
+
 def _mark_ties(rows: Sequence[Row], margin: float) -> None:
     """Mark the ranked entries that cannot be told from the first, and the first if there are any."""
     ranked = [row for row in rows if row["rank"]]
     if not ranked:
         return
-    best: NDArray[np.bool_] = ranked[0]["right"]
+    scoring, best = ranked[0]["entry"].scoring, ranked[0]["predictions"]
     for row in ranked[1:]:
-        row["tied_with_first"] = chance_of_difference(best, row["right"], margin) >= SIGNIFICANCE
+        chance = scoring.task.chance_of_difference(scoring.labels, best, row["predictions"], margin)
+        row["tied_with_first"] = chance >= SIGNIFICANCE
     ranked[0]["tied_with_first"] = any(row["tied_with_first"] for row in ranked[1:])

@@ -1,5 +1,6 @@
 """`leaderboard/reported.csv`: the UAE-RS paper's own scores on the released sets."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,14 +12,19 @@ REPORTED_FILE = LEADERBOARD / "reported.csv"
 _COLUMNS = {"dataset": str, "model": str, "metric": str, "clean": float, "adversarial": float, "gap": float}
 
 
+def read_table(path: Path, columns: dict[str, type]) -> pd.DataFrame:
+    """Read the given columns of a CSV file of a paper's figures, in that order."""
+    try:
+        return pd.read_csv(path, comment="#", usecols=list(columns), dtype=columns)[list(columns)]
+    except ValueError as error:
+        raise UaersError(f"{path} is not valid: {first_line(error)}") from error
+
+
 def reported_rows() -> list[dict[str, Any]]:
     """Read the scores as rows of the released track, if the file is there."""
     if not REPORTED_FILE.exists():
         return []
-    try:
-        table = pd.read_csv(REPORTED_FILE, comment="#", usecols=list(_COLUMNS), dtype=_COLUMNS)
-    except ValueError as error:
-        raise UaersError(f"{REPORTED_FILE} is not valid: {first_line(error)}") from error
+    table = read_table(REPORTED_FILE, _COLUMNS)
     sound = table["metric"].isin(["oa", "mf1"]) & table["clean"].between(0, 100) & table["adversarial"].between(0, 100)
     if table.isna().any(axis=None) or not sound.all():
         raise UaersError(
@@ -27,5 +33,5 @@ def reported_rows() -> list[dict[str, Any]]:
     return [
         {"dataset": dataset, "track": "released", "name": model, "status": "reported", "metric": metric}
         | {f"clean_{metric}": clean, metric: adversarial, f"{metric}_gap": gap}
-        for dataset, model, metric, clean, adversarial, gap in table[list(_COLUMNS)].itertuples(index=False)
+        for dataset, model, metric, clean, adversarial, gap in table.itertuples(index=False)
     ]

@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 from uaers_bench.board.submission import RESULTS, Submission
+from uaers_bench.core.audits import AuditRecord
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import atomic, locked
 from uaers_bench.core.hashing import digest, file_digest
 from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import say
+from uaers_bench.core.recipes import ModelIdentity
 from uaers_bench.core.results import Result
 from uaers_bench.core.scores import headlines
 
@@ -18,22 +20,35 @@ class SavedResult(Result):
 
     submission_hash: str
     scores: dict[str, dict[str, float]]
+    audit: AuditRecord | None = None
 
     @property
     def hash(self) -> str:
         """What a rerun is bound to. Fields at their default are left out, so a new field keeps it."""
-        return digest(self.model_dump(mode="json", exclude_defaults=True))
+        return digest(self.model_dump(mode="json", exclude_defaults=True, exclude={"audit"}))
+
+
+def result_path(submission: Submission, dataset: str) -> Path:
+    """Locate a submission's result on a data set."""
+    return submission.folder / RESULTS / f"{dataset}.json"
+
+
+def current_result(submission: Submission, model: ModelIdentity, dataset: str) -> SavedResult | None:
+    """Read the saved result, if it is sound and of this very model. Float rounding need not be equal."""
+    try:
+        old = SavedResult.read(result_path(submission, dataset))
+    except (UaersError, FileNotFoundError):
+        return None
+    same = old.model.model_copy(update={"behaviour": model.behaviour}) == model
+    return old if same and old.submission_hash == submission.hash else None
 
 
 def save_result(submission: Submission, result: Result) -> Path:
     """Add a result's sets to those saved for the same model. Whatever that replaces is set aside."""
-    path = submission.folder / RESULTS / f"{result.dataset.name}.json"
+    path = result_path(submission, result.dataset.name)
     with locked(path):
-        try:
-            old = SavedResult.read(path) if path.exists() else None
-        except UaersError:
-            old = None
-        if old and (old.submission_hash, _subject(old)) != (submission.hash, _subject(result)):
+        old = current_result(submission, result.model, result.dataset.name)
+        if old and (old.split_digest, old.seed) != (result.split_digest, result.seed):
             old = None
         sets = {each.name: each for each in (*(old.sets if old else ()), *result.sets)}
         if path.exists() and (old is None or any(sets[each.name] != each for each in old.sets)):
@@ -41,11 +56,23 @@ def save_result(submission: Submission, result: Result) -> Path:
             with atomic(kept) as scratch:
                 shutil.copyfile(path, scratch)
             say(f"{path} held scores of another model or other pixels. A copy of it is at {kept}")
-        merged = result.model_copy(update={"sets": tuple(sets[name] for name in sorted(sets))})
-        SavedResult(**dict(merged), submission_hash=submission.hash, scores=headlines(merged)).write(path)
+        worst_cases = {
+            worst.sets: worst
+            for source in filter(None, (old, result))
+            for worst in source.worst_cases
+            if set(worst.sets) <= {each.pixel_hash for each in source.sets if sets[each.name] == each}
+        }
+        parts = {"sets": tuple(sets[name] for name in sorted(sets)), "worst_cases": tuple(worst_cases.values())}
+        merged, audit = result.model_copy(update=parts), old.audit if old else None
+        SavedResult(**dict(merged), submission_hash=submission.hash, scores=headlines(merged), audit=audit).write(path)
     return path
 
 
-def _subject(result: Result) -> object:
-    """What must be equal for two results' predictions to belong together. Float rounding need not be."""
-    return result.model.model_copy(update={"behaviour": None}), result.split_digest, result.seed
+def save_audit(submission: Submission, model: ModelIdentity, dataset: str, audit: AuditRecord) -> Path:
+    """Put an audit into the saved result of the same model."""
+    path = result_path(submission, dataset)
+    with locked(path):
+        if (result := current_result(submission, model, dataset)) is None:
+            raise UaersError(f"{path} changed during the audit. Run it again.")
+        result.model_copy(update={"audit": audit}).write(path)
+    return path

@@ -1,6 +1,7 @@
 """Writing a submission's first files."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from uaers_bench.board.submission import METADATA_FILE
@@ -15,12 +16,17 @@ def _render(template: str, **values: object) -> str:
 
 
 def write_metadata(
-    folder: Path, *, network: str | None = None, recipe: str | None = None, weights: tuple[str, str] | None = None
+    folder: Path,
+    *,
+    network: str | None = None,
+    recipe: str | None = None,
+    defenses: Sequence[str] = (),
+    weights: tuple[str, str] | None = None,
 ) -> None:
     """Write a `submission.toml` with every key explained. `weights` is a name and a SHA-256."""
     name, sha256 = weights or (None, None)
-    text = _render(METADATA_FILE, name=folder.name, network=network, recipe=recipe, weights=name, sha256=sha256)
-    write_text(folder / METADATA_FILE, text)
+    values = {"network": network, "recipe": recipe, "defenses": defenses, "weights": name, "sha256": sha256}
+    write_text(folder / METADATA_FILE, _render(METADATA_FILE, name=folder.name, **values))
 
 
 def write_model(folder: Path, network: str) -> None:

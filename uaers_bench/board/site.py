@@ -11,15 +11,17 @@ from uaers_bench.board import confusion, plot
 from uaers_bench.board.config import BoardConfig
 from uaers_bench.board.downloads import TITLES, downloads, shown_figures
 from uaers_bench.board.entries import Entry
+from uaers_bench.board.matrices import ShownMatrix, matrix_files
 from uaers_bench.board.ranking import Board
 from uaers_bench.board.templating import templates
-from uaers_bench.core.catalogue.datasets import DATASETS, NOT_TO_PASS_ON
+from uaers_bench.core.audits import REMEDIES
+from uaers_bench.core.catalogue.datasets import DATASETS
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import write_text
 from uaers_bench.core.names import portable
 from uaers_bench.core.schema import Stored
 
-INDEX = "index.html"
+INDEX, _TRANSFER = "index.html", "transfer.html"
 _CONTENTS = ".contents.json"
 
 
@@ -65,9 +67,17 @@ def _refuse_foreign(folder: Path, names: set[str]) -> None:
 
 
 def write_site(
-    folder: Path, config: BoardConfig, boards: Sequence[Board], entries: Sequence[Entry], examples: Sequence[Example]
+    folder: Path,
+    config: BoardConfig,
+    boards: Sequence[Board] = (),
+    entries: Sequence[Entry] = (),
+    examples: Sequence[Example] = (),
+    matrices: Sequence[ShownMatrix] = (),
 ) -> Path:
-    """Write the index, a page for each entry, and the downloads. Return the index."""
+    """Write the index, a page for each entry, one for the matrices, and the downloads. Return the index.
+
+    Without boards, the matrices' page is the index.
+    """
     by_id = defaultdict(list)
     for entry in entries:
         by_id[entry.id].append(entry)
@@ -78,15 +88,26 @@ def write_site(
     shared = {
         "site_title": config.title,
         "synthetic": bool(entries) and all(entry.result.dataset.synthetic for entry in entries),
-        "titles": NOT_TO_PASS_ON | {name: row.title for name, row in DATASETS.items()},
+        "titles": {name: row.title for name, row in DATASETS.items()},
+        "remedies": REMEDIES,
         "headings": TITLES,
         "is_link": re.compile(r"https?://[^\s/]\S*", re.IGNORECASE).fullmatch,
     }
     index = {"boards": boards, "examples": examples, "plot": plot, "shown_figures": shown_figures, "config": config}
     entry_page = templates().get_template("entry.html")
-    texts = downloads(boards) | {name: templates().get_template(name).render() for name in ("site.css", "site.js")}
+    alone = bool(matrices) and not boards
+    texts = {name: templates().get_template(name).render() for name in ("site.css", "site.js")}
+    for each in matrices:
+        texts |= matrix_files(each.name, each.matrix)
+    if matrices:
+        page = templates().get_template(_TRANSFER).render(shared, matrices=matrices, alone=alone)
+        texts[INDEX if alone else _TRANSFER] = page
+    if not alone:
+        texts |= downloads(boards)
     pictures = {picture.file: picture.png for example in examples for picture in example.pictures}
 
+    if alone and (folder / "leaderboard.csv").exists():
+        raise UaersError(f"{folder} holds a leaderboard. Choose another --out, or use --save to add to that site.")
     earlier, files = earlier_files(folder), {INDEX, *texts, *pictures, *(f"entries/{name}.html" for name in by_id)}
     _refuse_foreign(folder, files - earlier)
     _Contents(files=tuple(sorted(earlier | files))).write(folder / _CONTENTS)
@@ -98,7 +119,8 @@ def write_site(
     for name, results in by_id.items():
         page = entry_page.render(shared, entries=results, places=places, confusion=confusion, commands=_commands)
         write_text(folder / "entries" / f"{name}.html", page)
-    write_text(folder / INDEX, templates().get_template(INDEX).render(shared | index))
+    if not alone:
+        write_text(folder / INDEX, templates().get_template(INDEX).render(shared | index, matrices=matrices))
     for name in earlier - files:
         (folder / name).unlink(missing_ok=True)
     _Contents(files=tuple(sorted(files))).write(folder / _CONTENTS)
@@ -111,7 +133,7 @@ def _commands(entry: Entry) -> list[str]:
     if result.parameters is None:
         lines = [
             ["sets", "export", *entry.sets, *dataset],
-            ["evaluate", "--predictions", "uaers-export/predictions.csv"],
+            ["evaluate", "--predictions", f"uaers-export/{'masks' if result.dataset.dense else 'predictions.csv'}"],
         ]
     else:
         options = [word for name in entry.sets for word in ("--set", name)]
@@ -119,5 +141,9 @@ def _commands(entry: Entry) -> list[str]:
         if result.model.weights and not entry.meta.network:
             options += ["--weights", "WEIGHTS"]
         lines = [["evaluate", "--model", entry.id, *dataset, *options]]
+        if audit := entry.audit:
+            lines += [
+                ["audit", "--model", entry.id, *dataset, "--epsilon", audit.epsilon, "--limit", str(audit.images)]
+            ]
     install = [shlex.join(["pip", "install", *entry.meta.requirements])] if entry.meta.requirements else []
     return [*install, *(shlex.join(["uaers-bench", *words]) for words in lines)]

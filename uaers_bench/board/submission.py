@@ -9,8 +9,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
-from uaers_bench.core.catalogue.training import RECIPES
-from uaers_bench.core.errors import UaersError, look_up
+from uaers_bench.core.catalogue.defenses import DEFENSES
+from uaers_bench.core.catalogue.rows import split_settings
+from uaers_bench.core.catalogue.training import check_recipe
+from uaers_bench.core.errors import UaersError
 from uaers_bench.core.hashing import code_digest, digest, file_digest
 from uaers_bench.core.names import ImageId
 from uaers_bench.core.registry import MODEL_FILE
@@ -69,6 +71,7 @@ class Metadata(Stored):
     network: str | None = None  # A built-in or timm network, for a submission without a model.py.
     recipe: str | None = None
     recipe_params: dict[str, JsonValue] = Field(default_factory=dict)
+    defenses: Texts = Field(default=(), validation_alias=AliasChoices("defenses", "defences"))  # As --defense.
     weights: dict[str, WeightFile] = Field(default_factory=dict)
     class_order: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # By data set.
     trained_on: Literal["train", "other", "unknown"] = "unknown"
@@ -84,7 +87,12 @@ class Metadata(Stored):
             raise ValueError("a recipe trains in the data set's class order; leave class_order out")
         try:
             if self.recipe:
-                look_up("recipe", self.recipe, RECIPES).configure(self.recipe_params)
+                check_recipe(self.recipe, self.recipe_params)
+            for name, params in map(split_settings, self.defenses):
+                if name in DEFENSES:
+                    DEFENSES[name].configure(params)
+                elif name.startswith(("/", "~")) or ".." in name:
+                    raise UaersError(f"the defence {name} must lie in the submission's folder")
         except UaersError as error:
             raise ValueError(str(error)) from error
         return self

@@ -21,7 +21,7 @@ def command() -> None:
 @click.argument("name")
 @options.together(options.protocol, options.as_json)
 def fetch(as_json: bool, **arguments: Any) -> None:
-    """Download ucm or aid, checked and resumable."""
+    """Download ucm, aid or zurich, checked and resumable."""
     report(lambda: uaers_bench.data_fetch(**arguments), as_json, _show)
 
 
@@ -29,13 +29,15 @@ def fetch(as_json: bool, **arguments: Any) -> None:
 @click.argument("name")
 @click.argument("path")
 @options.protocol
+@click.option("--spec", metavar="FILE", help="A TOML file that describes your own segmentation data.")
+@click.option("--masks", type=click.Choice(["full", "eroded"]), help="Of vaihingen and zurich.  [default: full]")
 @click.option("--seed", metavar="N", default=0, help="Of the half split, where there is no train/ and test/.")
 @click.option("--replace", is_flag=True, help="Replace different data of the same name.")
 @options.as_json
 def import_(as_json: bool, **arguments: Any) -> None:
     """Copy a folder, zip or tar into the store.
 
-    NAME is ucm, aid, or a new name for your own class folders.
+    NAME is ucm, aid, vaihingen, zurich, or a new name for your own class folders or masks.
     """
     report(lambda: uaers_bench.data_import(**arguments), as_json, _show)
 
@@ -50,4 +52,6 @@ def pin(as_json: bool, name: str) -> None:
 
 def _show(data: "DatasetSummary") -> None:
     click.echo(f"{data.name}: {len(data.classes)} classes, {data.train:,} training and {data.test:,} test images")
+    if data.preparation:
+        click.echo(f"Read with {'; '.join(data.preparation)}")
     click.echo(f"Stored in {data.folder}")

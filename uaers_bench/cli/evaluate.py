@@ -11,10 +11,12 @@ from uaers_bench.cli.output import report, table
 if TYPE_CHECKING:
     from uaers_bench.core.scores import Evaluation, Scores
 
+_TITLES = {"oa": "OA", "mf1": "mF1"}
+
 
 @click.command("evaluate")
 @options.once("--model", metavar="M", help=options.MODEL_HELP)
-@options.together(options.weights, options.recipe)
+@options.together(options.weights, options.recipe, options.defenses)
 @click.option(
     "--set",
     "sets",
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
     multiple=True,
     help="A folder, a stored set, an attack, standard, suite or released.  [default: all complete ones]",
 )
-@options.once("--predictions", metavar="CSV", help="Score the answers to a `sets export` instead of a model.")
+@options.once("--predictions", metavar="PATH", help="Score the answers to a `sets export` instead of a model.")
 @click.option("--save", is_flag=True, help="Save the result under ./submissions, for the leaderboard.")
+@click.option("--pictures", metavar="DIR", help="For segmentation, draw each image beside its predictions.")
 @options.together(options.dataset, options.split, options.limit, options.only)
 @options.together(options.seed, options.device, options.batch_size, options.as_json)
 def command(as_json: bool, **arguments: Any) -> None:
@@ -58,12 +61,23 @@ def show(evaluation: "Evaluation", per_class: bool = True) -> None:
 
     click.echo(f"{evaluation.record.model} on {evaluation.dataset} {evaluation.split}, in % with 95% intervals")
     figures = {"OA": "oa", "mF1": "mf1", "SR": "sr", "OA gap": "oa_gap", "mF1 gap": "mf1_gap"}
+    figures |= {"mIoU": "miou"} if evaluation.task == "segmentation" else {}
     cells = ([name, str(s.n), *(_figure(s, key) for key in figures.values())] for name, s in rows.items())
     table(["Images", "n", *figures], cells, right=range(1, len(figures) + 2))
     click.echo()
+    if evaluation.clean.by_seed:
+        metric = "mf1" if evaluation.task == "segmentation" else "oa"
+        click.echo(f"The model is randomised. The table is its first seed; {_TITLES[metric]} under each seed:")
+        for name, each in rows.items():
+            if each.by_seed:
+                click.echo(f"   {name}: {', '.join(f'{value:.2f}' for value in each.by_seed[metric])}")
+    if evaluation.preparation:
+        click.echo(f"Data: {'; '.join(evaluation.preparation)}")
     for number, scores in enumerate(evaluation.sets, 1):
         click.echo(f"{number}  {scores.name}" + (f": {scores.recipe}" if scores.recipe else ""))
         click.echo(f"   {scores.track.capitalize()} track. {TRACKS[scores.track]}")
+    if evaluation.pictures:
+        click.echo(f"Pictures are in {evaluation.pictures}")
     if evaluation.saved_to:
         click.echo(f"Saved to {evaluation.saved_to}")
 

@@ -38,7 +38,8 @@ def show(made: "SetSummary") -> None:
 
     psnr = "infinite" if made.psnr is None else f"{made.psnr:.1f} dB"
     click.echo(f"{made.recipe}, on {made.n:,} {made.dataset} {made.split} images ({made.generated:,} new)")
-    click.echo(f"  Surrogate's success rate  {made.sr:.2f}%")
+    if made.sr is not None:
+        click.echo(f"  Surrogate's success rate  {made.sr:.2f}%")
     click.echo(f"  PSNR                      {psnr}")
     click.echo(f"  Largest change            {made.linf}/255")
     if made.zero_gradient:

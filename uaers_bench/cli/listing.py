@@ -12,7 +12,7 @@ _ONLY_IN_JSON = ("folder", "terms")
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(["models", "attacks", "recipes", "datasets", "sets"]))
+@click.argument("kind", type=click.Choice(["models", "defenses", "attacks", "recipes", "datasets", "sets"]))
 @options.as_json
 def command(kind: str, as_json: bool) -> None:
     """List the names that other commands take."""

@@ -3,12 +3,29 @@
 import io
 import os
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
 
-from uaers_bench.cli import data, demo, evaluate, generate, leaderboard, listing, new, sets, train, verify
+from uaers_bench.cli import (
+    audit,
+    data,
+    demo,
+    evaluate,
+    generate,
+    leaderboard,
+    listing,
+    matrix,
+    new,
+    sets,
+    train,
+    verify,
+)
 from uaers_bench.core.errors import UaersError
+
+_SHARDED = ("generate", "evaluate", "matrix")
 
 
 class _Group(click.Group):
@@ -27,9 +44,25 @@ class _Group(click.Group):
             ctx.exit(130)
 
 
+def _share_the_work(ctx: click.Context) -> None:
+    """Under torchrun, only the first process speaks, and only it runs a command that is not sharded."""
+    leads = os.environ["RANK"] == "0"
+    if ctx.invoked_subcommand in _SHARDED:
+        from uaers_bench.runtime.team import joined
+
+        ctx.with_resource(joined())
+        if not leads:
+            nowhere = ctx.with_resource(Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+            ctx.with_resource(redirect_stdout(nowhere))
+            ctx.with_resource(redirect_stderr(nowhere))
+    elif not leads:
+        ctx.exit(0)
+
+
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="uaers-bench", prog_name="uaers-bench")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Benchmark defences against adversarial remote-sensing images (UAE-RS).
 
     Each command fetches, trains and generates whatever it lacks, and keeps it in a store that UAERS_HOME
@@ -37,7 +70,9 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1":
+        _share_the_work(ctx)
 
 
-for _module in (data, demo, evaluate, generate, leaderboard, listing, new, sets, train, verify):
+for _module in (audit, data, demo, evaluate, generate, leaderboard, listing, matrix, new, sets, train, verify):
     main.add_command(_module.command)

@@ -51,10 +51,17 @@ def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
-MODEL_HELP = "A name from `list models`, timm/<id>, or a .py file."
+MODEL_HELP = "A name from `list models`, timm/<id>, smp/<arch>/<encoder>, or a .py file."
 
 weights = once("--weights", metavar="FILE", help="Safetensors or a .pth state dict. Without it, train on first use.")
-recipe = once("--recipe", metavar="R", help="How to train it; see `list recipes`.  [default: its own, mostly probe]")
+recipe = once("--recipe", metavar="R", help="How to train it; see `list recipes`.  [default: its own, probe or quick]")
+defenses = click.option(
+    "--defense",
+    "defenses",
+    metavar="D",
+    multiple=True,
+    help="From `list defenses`, or a .py file, as in jpeg:quality=50. Repeat it to chain them.",
+)
 params = click.option("--param", "params", metavar="KEY=VALUE", multiple=True, callback=_pairs, help="A setting.")
 dataset = click.option("--dataset", metavar="NAME", default="ucm", help="See `list datasets`.")
 split = click.option(

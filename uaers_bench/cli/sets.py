@@ -13,11 +13,43 @@ if TYPE_CHECKING:
     from uaers_bench.workflows.set_export import Export
     from uaers_bench.workflows.set_fetch import StoredSets
     from uaers_bench.workflows.set_publish import Publication
+    from uaers_bench.workflows.set_show import SetReport
 
 
 @click.group("sets")
 def command() -> None:
-    """Fetch, import, publish or export adversarial sets."""
+    """Look at, fetch, import, publish or export adversarial sets."""
+
+
+@command.command("show")
+@click.argument("set")
+@click.option("--out", metavar="FILE", help="The contact sheet.  [default: <set's name>.png]")
+@click.option("--dataset", metavar="NAME", help="[default: the set's own, or ucm]")
+@click.option("--split", type=click.Choice(["test", "train", "val"]), help="[default: the set's own, or test]")
+@options.together(options.limit, options.only, options.as_json)
+def show_(as_json: bool, **arguments: Any) -> None:
+    """Give a set's recipe and how visible it is, and draw a contact sheet."""
+
+    def show(seen: "SetReport") -> None:
+        from uaers_bench.core.budget import levels
+        from uaers_bench.core.results import TRACKS
+
+        click.echo(f"{seen.name}: {seen.n:,} {seen.dataset} {seen.split} images")
+        lines = {
+            "Recipe": f"{seen.recipe}, in {seen.precision}" if seen.recipe else "unknown",
+            "Recipe hash": seen.recipe_hash,
+            "Pixel hash": seen.pixel_hash,
+            "Track": f"{seen.track}. {TRACKS[seen.track]}",
+            "L-infinity": f"{seen.linf}/255 (the UAE-RS paper's epsilon = 1 is {max(levels('1std')):.0f}/255)",
+            "PSNR": "infinite" if seen.psnr is None else f"{seen.psnr:.1f} dB",
+            "SSIM": None if seen.ssim is None else f"{seen.ssim:.3f}",
+            "Contact sheet": seen.sheet,
+        }
+        for title, value in lines.items():
+            if value:
+                click.echo(f"  {title:15}{value}")
+
+    report(lambda: uaers_bench.sets_show(**arguments), as_json, show)
 
 
 @command.command("fetch")
@@ -66,7 +98,9 @@ def export(as_json: bool, **arguments: Any) -> None:
 
     def show(done: "Export") -> None:
         click.echo(f"Wrote {done.images:,} clean and adversarial images under {done.folder}")
-        click.echo(f"Fill in each one's class, then: uaers-bench evaluate --predictions {shlex.quote(done.template)}")
+        click.echo(
+            f"Fill in each one's class or mask, then: uaers-bench evaluate --predictions {shlex.quote(done.template)}"
+        )
 
     report(lambda: uaers_bench.sets_export(**arguments), as_json, show)
 

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 @click.command("train")
 @options.once("--model", metavar="M", required=True, help=options.MODEL_HELP)
-@options.together(options.recipe, options.params)
+@options.together(options.recipe, options.params, options.defenses)
+@options.once("--weights", metavar="FILE", help="Of the model, if only its defences are to be trained.")
 @click.option("--out", metavar="FILE", help="Also save the weights as this .safetensors file.")
 @click.option("--hold-out-val", is_flag=True, help="Leave the val fold out, and report the accuracy on it.")
 @options.together(options.dataset, options.limit, options.seed, options.device, options.batch_size, options.as_json)
@@ -25,9 +26,16 @@ def command(as_json: bool, **arguments: Any) -> None:
         state = "was already trained" if trained.reused else "is trained"
         click.echo(f"{trained.model} {state} by {trained.recipe} on {trained.n:,} {trained.dataset} images")
         if trained.val_oa is not None:
-            click.echo(f"OA on the held-out val fold: {trained.val_oa:.2f}%")
+            click.echo(f"OA on the held-out val fold: {trained.val_oa:.2f}%, and mF1 {trained.val_mf1:.2f}%")
         words = ["evaluate", "--model", arguments["model"]]
-        if any(arguments[key] for key in ("params", "out", "hold_out_val", "limit", "seed", "batch_size")):
+        own = any(arguments[key] for key in ("params", "out", "hold_out_val", "limit", "seed", "batch_size"))
+        if arguments["defenses"]:
+            if own:  # `evaluate` has no options for these, and takes no weights for a defence.
+                return
+            words += [word for each in arguments["defenses"] for word in ("--defense", each)]
+        if arguments["weights"]:
+            words += ["--weights", arguments["weights"]]
+        elif own:
             words += ["--weights", trained.weights]
         elif arguments["recipe"]:
             words += ["--recipe", arguments["recipe"]]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from uaers_bench.core.catalogue.datasets import SCENE_SIZE
+from uaers_bench.core.catalogue.tasks import TaskName
 from uaers_bench.core.errors import UaersError, unknown
 from uaers_bench.core.hashing import digest
 from uaers_bench.core.names import ImageId, portable
@@ -15,33 +16,59 @@ SPLITS: tuple[SplitName, ...] = get_args(SplitName)
 MAX_CLASSES = 1000
 IGNORED = 255  # In a mask, a pixel without a label.
 
+Answer = int | tuple[int, ...]
+"""What a result keeps of one image: a class, or else counts of pixels."""
+
 
 class DatasetInfo(Frozen):
     """All that a model's builder is told about the data."""
 
     name: str
     classes: tuple[str, ...]
-    task: Literal["classification"] = "classification"
-    image_size: int = SCENE_SIZE
+    task: TaskName = "classification"
+    image_size: int = SCENE_SIZE  # For segmentation, the side of a scoring window.
     synthetic: bool = False
+    colours: tuple[str, ...] = ()  # Of the classes in masks, as #RRGGBB.
+    preparation: tuple[str, ...] = ()  # Which masks and bands were taken, and how they became 8-bit.
 
     @property
     def num_classes(self) -> int:
         return len(self.classes)
+
+    @property
+    def dense(self) -> bool:
+        """Whether every pixel has a label of its own."""
+        return self.task == "segmentation"
+
+
+class Mask(Frozen):
+    """A stored mask: one byte for each pixel."""
+
+    position: int
+    digest: str
+    counts: tuple[int, ...]  # Pixels of each class.
 
 
 class Sample(Frozen):
     """One stored image."""
 
     id: ImageId
-    label: int
-    position: int  # Its place in the data set's pixel file.
+    label: int  # 0 if it has a mask.
+    position: int  # Its place in the data set's pixel file: in images, or in bytes if it has a size of its own.
     pixels: str  # Digest of its 8-bit RGB values.
+    size: tuple[int, int] | None = None  # Height and width.
+    mask: Mask | None = None
+
+    @property
+    def truth(self) -> Answer:
+        return self.mask.counts if self.mask else self.label
 
 
 def split_digest(samples: Sequence[Sample]) -> str:
     """Hash the ids, labels and pixels of a list of images."""
-    return digest([(sample.id, sample.label, sample.pixels) for sample in samples])
+    return digest(
+        [(each.id, (each.size, each.mask.digest) if each.mask else each.label, each.pixels) for each in samples]
+    )
 
 
 def select(samples: Sequence[Sample], limit: int | None, only: Sequence[str] | None) -> list[Sample]:

@@ -32,7 +32,7 @@ class Tally:
     """Pooled counts `[3, classes]`, and how the scores vary when the images are reweighed."""
 
     pooled: Floats
-    draws: dict[str, Floats]  # OA and mF1 under each resampling.
+    draws: dict[str, Floats]  # OA, mF1 and mIoU under each resampling.
     f1_intervals: list[Interval]
 
     @classmethod
@@ -54,6 +54,13 @@ class Tally:
         return cls.of_counts(count_scenes(labels, predictions, num_classes), resampled)
 
     @classmethod
+    def of_images(cls, counts: Floats) -> Self:
+        """Pool the counts `[images, 3, classes]` of images that each hold many labels."""
+        chunks = ((start, counts[start : start + _CHUNK]) for start in range(0, len(counts), _CHUNK))
+        resampled = sum(np.tensordot(_weights(start)[: len(some)], some, (0, 0)) for start, some in chunks)
+        return cls.of_counts(counts.sum(0), np.asarray(resampled))
+
+    @classmethod
     def of_counts(cls, pooled: Floats, resampled: Floats) -> Self:
         """Keep what intervals need of the counts `[RESAMPLES, 3, classes]` of reweighed images."""
         by_class, sizes = f1(resampled), pooled[1]
@@ -61,6 +68,7 @@ class Tally:
         # counts in the mean by its images' weight, without which a small `--limit` would give far too narrow a range.
         share = np.where((sizes > 0) & (sizes < _FEW), resampled[:, 1] / sizes.clip(1), 1)
         draws = {"oa": overall_accuracy(resampled), "mf1": np.average(by_class, 1, share)}
+        draws["miou"] = np.average(_iou_of(by_class), 1, share)
         return cls(pooled, draws, list(map(central, by_class.T, f1(pooled).tolist())))
 
 
@@ -103,6 +111,23 @@ def mean_f1(counts: Floats) -> Floats:
     return np.asarray(f1(counts).mean(-1))
 
 
+def _iou_of(f1: Floats) -> Floats:
+    return 100 * f1 / (200 - f1)
+
+
+def iou(counts: Floats) -> Floats:
+    """Intersection over union of each class. An empty class scores 0."""
+    return _iou_of(f1(counts))
+
+
+def mean_iou(counts: Floats) -> Floats:
+    """The plain mean of IoU over all classes."""
+    return np.asarray(iou(counts).mean(-1))
+
+
+METRICS = {"oa": overall_accuracy, "mf1": mean_f1, "miou": mean_iou}
+
+
 def wilson(hits: float, total: float) -> Interval:
     """Wilson's interval of a proportion, which keeps its width at 0% and 100%."""
     centre = (hits + _Z**2 / 2) / (total + _Z**2)
@@ -119,5 +144,4 @@ def central(resampled: Floats, value: float) -> Interval:
 def worst_case(labels: Labels, predictions: list[Labels]) -> Labels:
     """Take for each image its first wrong prediction, if it has one."""
     stacked = np.stack(predictions)
-    first_wrong = (stacked != labels).argmax(0)
-    return np.asarray(stacked[first_wrong, np.arange(len(labels))])
+    return np.asarray(stacked[(stacked != labels).argmax(0), np.arange(len(labels))])

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from uaers_bench.core.catalogue.rows import Choice
+from uaers_bench.core.catalogue.tasks import TaskName
 from uaers_bench.core.dataset import SplitName
 from uaers_bench.core.hashing import digest
 from uaers_bench.core.names import ImageId, slug
@@ -31,6 +32,16 @@ class Training(Frozen):
     held_out: bool = False  # Whether the val fold was kept from it.
 
 
+class AppliedDefense(Frozen):
+    """A defence around a model, and how it was trained if it learns."""
+
+    method: Choice
+    training: Training | None = None
+
+    def __str__(self) -> str:
+        return str(self.method)
+
+
 class ModelIdentity(Hashed):
     """Everything that shapes a model's answers."""
 
@@ -42,8 +53,15 @@ class ModelIdentity(Hashed):
     weights: str | None = None  # SHA-256 of a supplied file.
     training: Training | None = None
     class_order: tuple[str, ...] | None = None  # Of its logits, where that is not the data set's.
+    defenses: tuple[AppliedDefense, ...] = ()  # In the order in which an image meets them.
+
+    @property
+    def undefended(self) -> "ModelIdentity":
+        return self.model_copy(update={"defenses": ()})
 
     def __str__(self) -> str:
+        if self.defenses:
+            return f"{self.undefended} behind {', '.join(map(str, self.defenses))}"
         if self.weights:
             return f"{self.name} (weights {self.weights[:8]})"
         if self.training:
@@ -72,7 +90,7 @@ class SetImage(Frozen):
 
     id: ImageId
     pixels: str
-    fooled: bool | None  # Whether the surrogate, in float32, gets it wrong; unknown for an imported image.
+    fooled: bool | None  # Whether the surrogate, in float32, gets it wrong; unknown for an import or a mask.
     mse: float
     linf: int
     zero_gradient: bool = False
@@ -84,6 +102,7 @@ class Manifest(Stored):
 
     dataset: str
     synthetic: bool
+    task: TaskName = "classification"
     recipe: SetRecipe | None  # None for images that someone else's code made.
     recipe_hash: str | None
     precision: Precision | None

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from uaers_bench.core.catalogue.networks import NETWORKS
-from uaers_bench.core.catalogue.training import RECIPES
+from uaers_bench.core.catalogue.training import check_recipe
 from uaers_bench.core.dataset import DatasetInfo
-from uaers_bench.core.errors import look_up
 from uaers_bench.core.extensions import Extensions
 
 if TYPE_CHECKING:
@@ -37,6 +36,8 @@ OWN_MODELS = Extensions[Registration]("model", "register_model", "uaers_bench.mo
 def register_model(name: str, *, feature_layer: str | None = None, recipe: str | None = None) -> Callable[[B], B]:
     """Register a function that builds a model: float `[N, 3, H, W]` in [0, 1] to logits `[N, classes]`.
 
+    For segmentation the logits are `[N, classes, H, W]`, or a smaller map, which is resized bilinearly.
+
     Args:
         name: What `--model` calls it.
         feature_layer: The submodule whose output `mixup` and `mixcut` attack, if it is used as a surrogate.
@@ -44,7 +45,7 @@ def register_model(name: str, *, feature_layer: str | None = None, recipe: str |
     """
     OWN_MODELS.check(name)
     if recipe is not None:
-        look_up("recipe", recipe, RECIPES)
+        check_recipe(recipe, {})
 
     def register(build: B) -> B:
         OWN_MODELS.add(name, Registration(name, build, feature_layer, recipe))

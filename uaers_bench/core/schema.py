@@ -33,12 +33,19 @@ class Stored(Frozen):
         return version
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        if path.stat().st_size > MAX_BYTES[path.suffix]:
-            raise UaersError(f"{path} is larger than the limit of {MAX_BYTES[path.suffix] >> 20} MiB.")
+    def tidy(cls, text: str) -> str:
+        """Mend what people type in a TOML file of this kind."""
+        return text
+
+    @classmethod
+    def read(cls, path: Path, suffix: str | None = None) -> Self:
+        """`suffix` gives the format of a file that users may name freely."""
+        suffix = suffix or path.suffix
+        if path.stat().st_size > MAX_BYTES[suffix]:
+            raise UaersError(f"{path} is larger than the limit of {MAX_BYTES[suffix] >> 20} MiB.")
         try:
-            if path.suffix == ".toml":
-                return cls.model_validate(tomllib.loads(read_text(path)))
+            if suffix == ".toml":
+                return cls.model_validate(tomllib.loads(cls.tidy(read_text(path))))
             return cls.model_validate_json(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise UaersError(f"{path} is not valid TOML: {error}") from error

@@ -1,6 +1,5 @@
 """A user's own scenes: one folder per class, with or without `train/` and `test/` above them."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -9,9 +8,8 @@ from typing import Literal
 from uaers_bench.core.dataset import MAX_CLASSES
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.hashing import derive_seed
-from uaers_bench.core.names import MAX_NAME_BYTES, portable
 from uaers_bench.core.progress import say
-from uaers_bench.data.layout import Entry, match_key
+from uaers_bench.data.layout import Entry, image_ids, readable
 
 _Paths = dict[str, tuple[str, ...]]  # For each file, the parts of its path below some root.
 _VALIDATION = {"val", "valid", "validation"}
@@ -20,13 +18,13 @@ _LAYOUT = "Use <class>/<image>, or train/<class>/<image> with test/<class>/<imag
 
 def read_class_folders(files: Iterable[str], seed: int) -> tuple[tuple[str, ...], list[Entry]]:
     """Return the classes, sorted as torchvision's ImageFolder sorts them, and the images."""
-    paths = _without_top_folders({file: PurePosixPath(_readable(file)).parts for file in files})
+    paths = _without_top_folders({file: PurePosixPath(readable(file)).parts for file in files})
     tops = {parts[0].lower() for parts in paths.values() if len(parts) > 2}
     if "test" in tops:
         paths = _only_train_and_test(paths)
     below_split = {file: parts[1:] for file, parts in paths.items()} if "test" in tops else paths
     classes = _classes(below_split)
-    ids = _ids(paths)
+    ids = image_ids(paths)
     train = (
         {file for file, parts in paths.items() if parts[0].lower() == "train"}
         if "test" in tops
@@ -42,12 +40,6 @@ def read_class_folders(files: Iterable[str], seed: int) -> tuple[tuple[str, ...]
         split: Literal["train", "test"] = "train" if file in train else "test"
         entries.append(Entry(file, ids[file], labels[parts[0]], split))
     return classes, sorted(entries, key=lambda entry: (entry.label, entry.id))
-
-
-def _readable(file: str) -> str:
-    """Compose accents, which macOS stores apart, and escape what cannot be printed."""
-    text = unicodedata.normalize("NFC", file)
-    return "".join(portable(char) if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)
 
 
 def _without_top_folders(paths: _Paths) -> _Paths:
@@ -82,27 +74,10 @@ def _classes(paths: _Paths) -> tuple[str, ...]:
     return classes
 
 
-def _bare(parts: tuple[str, ...]) -> PurePosixPath:
-    return PurePosixPath(*parts).with_suffix("")
-
-
-def _ids(paths: _Paths) -> dict[str, str]:
-    """An id is the stem, or the path without its extension where stems repeat."""
-    bare = {file: _bare(parts) for file, parts in paths.items()}
-    stems = Counter(match_key(path.name) for path in bare.values())
-    ids = {file: portable(path.name if stems[match_key(path.name)] == 1 else str(path)) for file, path in bare.items()}
-    uses = Counter(map(match_key, ids.values()))
-    if twins := sorted(file for file, image_id in ids.items() if uses[match_key(image_id)] > 1):
-        raise UaersError(f"These files differ only in extension or case. Keep one of each:{listing(twins)}")
-    if long := [file for file in ids if any(len(p.encode()) > MAX_NAME_BYTES for p in ids[file].split("/"))]:
-        raise UaersError(f"These names pass the limit of {MAX_NAME_BYTES} bytes. Shorten them:{listing(long)}")
-    return ids
-
-
 def _seeded_half(paths: _Paths, seed: int) -> set[str]:
     """Choose each class's training half from names alone, so that every copy of the data splits alike."""
     by_class = defaultdict(list)
     for file, parts in paths.items():
-        name = str(_bare(parts))
+        name = str(PurePosixPath(*parts).with_suffix(""))
         by_class[parts[0]].append((derive_seed(seed, name), name, file))
     return {file for files in by_class.values() for *_, file in sorted(files)[: (len(files) + 1) // 2]}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from uaers_bench.core.catalogue.datasets import PROTOCOL_URL, DatasetRow, HubFile
+from uaers_bench.core.catalogue.datasets import PROTOCOL_URL, ZENODO_URL, DatasetRow, HubFile, Tiles
 from uaers_bench.core.errors import UaersError, UnavailableError, first_line
 from uaers_bench.core.files import locked
 from uaers_bench.core.hashing import file_digest
@@ -21,26 +21,32 @@ def hub_url(file: HubFile) -> str:
     return hf_hub_url(file.repo, file.name, repo_type="dataset", revision=file.revision)
 
 
-def protocol_url(name: str) -> str:
+def protocol_url(row: DatasetRow, role: str) -> str:
     """Locate one of the authors' files in their repository, or on the mirror `UAERS_PROTOCOL_URL`."""
-    return f"{(os.environ.get('UAERS_PROTOCOL_URL') or PROTOCOL_URL).rstrip('/')}/dataset/{name}"
+    source = (os.environ.get("UAERS_PROTOCOL_URL") or PROTOCOL_URL).rstrip("/")
+    return f"{source}/{'segmentation/' if row.tiles else ''}dataset/{row.protocol_file(role)}"
 
 
 def download_protocol(row: DatasetRow) -> Path:
     """Download a data set's protocol files, and return their folder."""
     for role, sha256 in row.protocol.items():
-        name = row.protocol_file(role)
-        download(protocol_url(name), name, sha256)
+        download(protocol_url(row, role), row.protocol_file(role), sha256)
     return in_store("downloads")
 
 
-def download(url: str, name: str, sha256: str) -> Path:
-    """Return the stored file, whose digest starts with `sha256`, fetching whatever part of it is missing."""
+def zenodo_url(tiles: Tiles) -> str:
+    """Locate an archive on Zenodo, or on the mirror `UAERS_ZENODO_URL`."""
+    source = (os.environ.get("UAERS_ZENODO_URL") or ZENODO_URL).rstrip("/")
+    return f"{source}/records/{tiles.zenodo_record}/files/{tiles.archive}"
+
+
+def download(url: str, name: str, checksum: str, algorithm: str = "sha256") -> Path:
+    """Return the stored file, whose digest starts with `checksum`, fetching whatever part of it is missing."""
     path = in_store("downloads", name)
     part = path.with_name(f"{name}.part")
 
     def is_right(file: Path) -> bool:
-        return file.is_file() and file_digest(file).startswith(sha256)
+        return file.is_file() and file_digest(file, algorithm).startswith(checksum)
 
     with locked(path):
         if is_right(path):

@@ -15,7 +15,7 @@ from uaers_bench.data.images import write_png
 from uaers_bench.data.set_reader import AdversarialSet
 from uaers_bench.data.store import StoredDataset
 
-TEMPLATE = "predictions.csv"
+TEMPLATE, MASKS = "predictions.csv", "masks"
 NAME = r"x([0-9a-f]{8})_[0-9a-f]{16}"  # It starts with a letter, so that no spreadsheet takes it for a number.
 
 
@@ -33,6 +33,13 @@ class ExportKey(Stored):
 def key_path(token: str) -> Path:
     """Locate the key of the export whose names carry `token`."""
     return in_store("exports", f"{token}.json")
+
+
+def read_key(token: str, answers: Path) -> ExportKey:
+    """Find the export that some predictions answer."""
+    if not key_path(token.lower()).exists():
+        raise UaersError(f"{answers} answers an export from another store. Score it where `sets export` ran.")
+    return ExportKey.read(key_path(token.lower()))
 
 
 def write_export(
@@ -60,7 +67,10 @@ def write_export(
             write_png(folder / "images" / f"{name}.png", read([sample])[0])
             bar.update()
     write_text(folder / "classes.txt", "".join(f"{name}\n" for name in data.info.classes))
-    write_text(folder / TEMPLATE, "file,class\n" + "".join(f"{name}.png,\n" for name in sorted(jobs)))
+    if data.info.dense:
+        (folder / MASKS).mkdir()
+    else:
+        write_text(folder / TEMPLATE, "file,class\n" + "".join(f"{name}.png,\n" for name in sorted(jobs)))
     return len(jobs)
 
 

@@ -1,5 +1,6 @@
 """A set as files of a Hub dataset: `data/<config>/` holds its parquet shards and its manifest."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from uaers_bench.data.store import StoredDataset
 
 CARD = "README.md"
 MANIFEST_PATH = re.compile(rf"data/([^/]+)/{re.escape(MANIFEST)}")
-_SHARD = 500
+_SHARD_PIXELS = 500 * 256**2
 _OUR_TEXT = re.compile(r"<!-- uaers-bench -->.*<!-- /uaers-bench -->\n?", re.DOTALL)
 
 
@@ -30,17 +31,20 @@ def write_config(root: Path, attacked: AdversarialSet, manifest: Manifest, data:
     folder = root / "data" / config_name(manifest)
     manifest.model_copy(update={"source": None}).write(folder / MANIFEST)
     label = datasets.ClassLabel(names=list(data.info.classes))
-    features = datasets.Features(id=datasets.Value("string"), label=label, image=datasets.Image())
+    kinds = {"id": datasets.Value("string"), "label": label, "image": datasets.Image()}
+    features = datasets.Features({key: kind for key, kind in kinds.items() if key != "label" or not data.info.dense})
     samples = data.split(manifest.split)
-    for number, start in enumerate(range(0, len(samples), _SHARD)):
-        shard = samples[start : start + _SHARD]
+    count = max(1, _SHARD_PIXELS // max(math.prod(data.size(each)) for each in samples))
+    for number, start in enumerate(range(0, len(samples), count)):
+        shard = samples[start : start + count]
         columns = {
             "id": [each.id for each in shard],
             "label": [each.label for each in shard],
             # Given a path or a decoded image, `datasets` would drop or re-encode the bytes.
             "image": [{"bytes": (attacked.folder / attacked.files[e.id]).read_bytes(), "path": None} for e in shard],
         }
-        datasets.Dataset.from_dict(columns, features).to_parquet(folder / f"{manifest.split}-{number:05}.parquet")
+        table = datasets.Dataset.from_dict({key: columns[key] for key in features}, features)
+        table.to_parquet(folder / f"{manifest.split}-{number:05}.parquet")
 
 
 def unpack_config(shards: Sequence[Path], manifest: Manifest, to: Path, source: str) -> None:

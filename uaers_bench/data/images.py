@@ -3,8 +3,7 @@
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
+from uaers_bench.core.background import ahead
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.files import atomic
 
@@ -24,24 +24,41 @@ R = TypeVar("R")
 MAX_PIXELS = 80_000_000
 SUFFIXES = frozenset({".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"})
 _FORMATS = ("PNG", "TIFF", "JPEG", "WEBP", "BMP", "GIF")
-_TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} million pixels"
+TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} million pixels"
+
+
+class NotEightBitRgbError(UaersError):
+    """An image that Pillow cannot read, or not without loss."""
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuse an image past the limit, before it is decoded."""
+    if width * height > MAX_PIXELS:
+        raise UaersError(TOO_LARGE)
+
+
+@contextmanager
+def open_image(data: bytes, formats: tuple[str, ...] = _FORMATS) -> Iterator[Image.Image]:
+    """Open an image, to decode in the block. An error's message continues a sentence that starts with its name."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats)
+        check_size(*image.size)
+        yield image
+    except Image.DecompressionBombError as error:
+        raise UaersError(TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        raise NotEightBitRgbError(f"is not a readable 8-bit {' / '.join(formats)} image") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UaersError(f"is damaged ({error})") from error
 
 
 def decode(data: bytes, formats: tuple[str, ...] = _FORMATS) -> Image.Image:
-    """Decode to RGB. The error's message continues a sentence that starts with the file's name."""
-    try:
-        image = Image.open(io.BytesIO(data), formats=formats)
-        if image.width * image.height > MAX_PIXELS:
-            raise UaersError(_TOO_LARGE)
+    """Decode to 8-bit RGB."""
+    with open_image(data, formats) as image:
         _refuse_lossy_conversion(image)
         image.info.pop("transparency", None)
-        return image.convert("RGB")
-    except Image.DecompressionBombError as error:
-        raise UaersError(_TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise UaersError(f"is not a readable 8-bit {' / '.join(formats)} image") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UaersError(f"is damaged ({error})") from error
+        image.load()
+        return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _refuse_lossy_conversion(image: Image.Image) -> None:
@@ -53,9 +70,9 @@ def _refuse_lossy_conversion(image: Image.Image) -> None:
     elif image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
         bits = 16
     if bits > 8:
-        raise UaersError(f"has {bits} bits a band; convert it to 8-bit RGB")
+        raise NotEightBitRgbError(f"has {bits} bits a band; convert it to 8-bit RGB")
     if bands > len(image.mode.removesuffix("X")):
-        raise UaersError(f"has {bands} bands; save the three that you want as RGB")
+        raise NotEightBitRgbError(f"has {bands} bands; save the three that you want as RGB")
 
 
 def read_scene(data: bytes, size: int) -> Pixels:
@@ -86,16 +103,22 @@ def bytes_digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def read_each(read: Callable[[T], R], files: Iterable[tuple[str, T]], where: object) -> Iterator[tuple[str, R]]:
-    """Apply `read` to each named file, on threads. At the end, name every file that it refused."""
+def read_each(
+    read: Callable[[T], R], files: Iterable[tuple[str, T]], where: object, most: int = 16
+) -> Iterator[tuple[str, R]]:
+    """Apply `read` to each named file, `most` at a time on threads. At the end, name every file that it refused."""
+
+    def attempt(file: tuple[str, T]) -> R | UaersError:
+        try:
+            return read(file[1])
+        except UaersError as error:
+            return error
+
     refused = []
-    pending = iter(files)
-    with ThreadPoolExecutor() as pool:
-        while jobs := [(name, pool.submit(read, file)) for name, file in islice(pending, 16)]:
-            for name, job in jobs:
-                try:
-                    yield name, job.result()
-                except UaersError as error:
-                    refused.append(f"{name} {error}")
+    for (name, _), outcome in ahead(attempt, files, most):
+        if isinstance(outcome, UaersError):
+            refused.append(f"{name} {outcome}")
+        else:
+            yield name, outcome
     if refused:
         raise UaersError(f"These images in {where} cannot be used. Replace or remove them:{listing(refused)}")

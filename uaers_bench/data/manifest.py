@@ -30,6 +30,7 @@ def empty_manifest(
     return Manifest(
         dataset=data.info.name,
         synthetic=data.info.synthetic,
+        task=data.info.task,
         recipe=recipe,
         recipe_hash=recipe.hash if recipe else None,
         precision=precision,

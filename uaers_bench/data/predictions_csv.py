@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.schema import read_text
-from uaers_bench.data.export import NAME, ExportKey, key_path
+from uaers_bench.data.export import NAME, ExportKey, read_key
 from uaers_bench.data.layout import match_key
 
 MAX_BYTES = 256 * 2**20
@@ -50,9 +50,7 @@ def read_answers(path: Path) -> Answers:
     first = next(filter(None, map(_NAME.search, lines)), None)
     if first is None:
         raise UaersError(f"{path} names no exported image. Fill in the predictions.csv that `sets export` wrote.")
-    if not key_path(first[1].lower()).exists():
-        raise UaersError(f"{path} answers an export from another store. Score it where `sets export` ran.")
-    key = ExportKey.read(key_path(first[1].lower()))
+    key = read_key(first[1], path)
     try:
         cells = _cells(lines, max(",;\t|", key=first.string.count), path)
     except csv.Error as error:

@@ -9,12 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from uaers_bench.core.catalogue.datasets import DatasetRow
+from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError, listing
 from uaers_bench.core.names import portable
 from uaers_bench.core.progress import say
 from uaers_bench.core.schema import read_text
-from uaers_bench.data.images import Pixels, read_each, read_scene
+from uaers_bench.data.images import Pixels
 from uaers_bench.data.layout import Entry, match_key
+from uaers_bench.data.virtual import read_virtual
 
 _LINE = re.compile(r"(.*\S)\s+([0-9]{1,9})")
 
@@ -51,15 +53,20 @@ def read_protocol(row: DatasetRow, folder: Path) -> Protocol:
     if twins := sorted({entry.id for entry in listed if uses[match_key(entry.id)] > 1}):
         raise UaersError(f"The lists in {folder} name some images more than once:{listing(twins, 20)}")
 
-    virtual = {}
-    for role in sorted(row.protocol.keys() - {"train", "test"}):
-        path = folder / row.protocol_file(role)
-        if path.is_file():
-            files = [(path.name, path.read_bytes())]
-            ((_, virtual[role]),) = read_each(lambda data: read_scene(data, row.image_size), files, folder)
+    return Protocol(listed, fixed_images(row, folder))
+
+
+def fixed_images(row: DatasetRow, folder: Path | None) -> dict[str, Pixels]:
+    """Read the authors' virtual images, by attack, from a folder or a clone of their repository."""
+    info, virtual = DatasetInfo(name=row.name, classes=row.classes, task=row.task, image_size=row.image_size), {}
+    for role in ("mixcut", "mixup"):
+        name = row.protocol_file(role)
+        places = [folder / below / name for below in ("", "dataset", "segmentation/dataset")] if folder else []
+        if path := next((each for each in places if each.is_file()), None):
+            virtual[role] = read_virtual(path, info)
         else:
-            say(f"{path} is missing, so {role} will mix its own virtual image, and not the authors'.")
-    return Protocol(listed, virtual)
+            say(f"{name} is missing from --protocol, so {role} will mix its own virtual image, and not the authors'.")
+    return virtual
 
 
 def _read_list(row: DatasetRow, folder: Path, split: Literal["train", "test"]) -> list[Entry]:

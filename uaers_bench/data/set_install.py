@@ -10,7 +10,7 @@ from uaers_bench.core.files import locked
 from uaers_bench.core.home import in_store
 from uaers_bench.core.progress import progress, say
 from uaers_bench.core.recipes import Manifest, SetImage
-from uaers_bench.data.images import read_each
+from uaers_bench.data.images import bytes_digest, read_each
 from uaers_bench.data.manifest import MANIFEST, empty_manifest, image_path, measure, read_manifest
 from uaers_bench.data.set_reader import check_origin, match_files, none_found, read_attacked
 from uaers_bench.data.sources import Files
@@ -69,13 +69,13 @@ def _copy(data: StoredDataset, files: Files, source: str, manifest: Manifest | N
 
     def keep(file: tuple[str, bytes]) -> SetImage:
         image_id, encoded = file
-        pixels, claimed = read_attacked(encoded, data.info.image_size), recorded.get(image_id)
+        pixels, claimed = read_attacked(encoded, data.size(samples[image_id])), recorded.get(image_id)
         image = measure(image_id, pixels, data.read([samples[image_id]])[0])
         if claimed and claimed.pixels != image.pixels:
             raise UaersError("was altered: its pixels do not match the manifest's pixel hash")
         image_path(to, image_id).parent.mkdir(parents=True, exist_ok=True)
         image_path(to, image_id).write_bytes(encoded)
-        return claimed or image
+        return (claimed or image).model_copy(update={"file": bytes_digest(encoded)})
 
     def contents() -> Iterator[tuple[str, tuple[str, bytes]]]:
         with progress("Checking the set", len(found)) as bar:
@@ -83,4 +83,4 @@ def _copy(data: StoredDataset, files: Files, source: str, manifest: Manifest | N
                 yield name, (image_id, files[name]())
                 bar.update()
 
-    return {image.id: image for _, image in read_each(keep, contents(), source)}
+    return {image.id: image for _, image in read_each(keep, contents(), source, 2 if data.info.dense else 16)}

@@ -25,7 +25,7 @@ class AdversarialSet:
 
     folder: Path
     manifest: Manifest | None
-    size: int
+    data: StoredDataset
     files: dict[str, str]  # Relative paths by id.
     pixels: dict[str, str]  # Digests by id.
     notes: tuple[str, ...]  # They name the missing and the extra images.
@@ -41,12 +41,12 @@ class AdversarialSet:
     def _read(self, sample: Sample) -> Pixels:
         path = self.folder / self.files[sample.id]
         try:
-            return _checked(path.read_bytes(), self.size, self.pixels[sample.id])
+            return _checked(path.read_bytes(), self.data.size(sample), self.pixels[sample.id])
         except UaersError as error:
             raise UaersError(f"{path} {error}.") from error
 
 
-def _checked(encoded: bytes, size: int, digest: str) -> Pixels:
+def _checked(encoded: bytes, size: tuple[int, int], digest: str) -> Pixels:
     if pixel_digest(pixels := read_attacked(encoded, size)) != digest:
         raise UaersError("was altered: its pixels do not match the manifest")
     return pixels
@@ -65,15 +65,17 @@ def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequen
     if not files:
         raise none_found(folder, data, split, wanted)
 
-    def check(image_id: str) -> str:
-        encoded, size = (folder / files[image_id]).read_bytes(), data.info.image_size
+    def check(sample: Sample) -> str:
+        image_id, size = sample.id, data.size(sample)
+        encoded = (folder / files[image_id]).read_bytes()
         if recorded is None:
             return pixel_digest(read_attacked(encoded, size))
         if bytes_digest(encoded) != recorded[image_id].file:  # Otherwise its pixels are checked as they are read.
             _checked(encoded, size, recorded[image_id].pixels)
         return recorded[image_id].pixels
 
-    digests = dict(read_each(check, ((file, image_id) for image_id, file in files.items()), folder))
+    named = ((files[sample.id], sample) for sample in wanted if sample.id in files)
+    digests = dict(read_each(check, named, folder, 2 if data.info.dense else 16))
     missing = [sample.id for sample in wanted if sample.id not in files]
     notes = tuple(
         f"{folder} {problem.format(len(names))}:{listing(names, 20)}"
@@ -84,7 +86,7 @@ def open_set(folder: Path, data: StoredDataset, split: SplitName, wanted: Sequen
         if names
     )
     pixels = {image_id: digests[file] for image_id, file in files.items()}
-    return AdversarialSet(folder, manifest, data.info.image_size, files, pixels, notes)
+    return AdversarialSet(folder, manifest, data, files, pixels, notes)
 
 
 def none_found(where: object, data: StoredDataset, split: SplitName, wanted: Sequence[Sample]) -> UaersError:
@@ -129,9 +131,9 @@ def match_files(names: Iterable[str], ids: Sequence[str], folder: object) -> tup
     return {image_id: each[0] for image_id, each in files.items()}, extra
 
 
-def read_attacked(encoded: bytes, size: int) -> Pixels:
+def read_attacked(encoded: bytes, size: tuple[int, int]) -> Pixels:
     """Only a PNG of the right size is taken: JPEG and resizing both wear a perturbation away."""
     image = decode(encoded, formats=("PNG",))
-    if image.size != (size, size):
-        raise UaersError(f"is {image.width}x{image.height}, not {size}x{size}")
+    if image.size != size[::-1]:
+        raise UaersError(f"is {image.width}x{image.height}, not {size[1]}x{size[0]}")
     return np.asarray(image)

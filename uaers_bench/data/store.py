@@ -1,22 +1,25 @@
 """Imported data sets: an index, and one file of decoded pixels that is read a batch at a time."""
 
-import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from uaers_bench.core.catalogue.datasets import DATASETS
+from uaers_bench.core.catalogue.tasks import TaskName
 from uaers_bench.core.dataset import SPLITS, DatasetInfo, Sample, SplitName
 from uaers_bench.core.errors import UaersError, unknown
+from uaers_bench.core.hashing import file_digest
 from uaers_bench.core.home import in_store
 from uaers_bench.core.names import check_name
 from uaers_bench.core.schema import Stored
 from uaers_bench.data.images import Pixels, pixel_digest
-from uaers_bench.data.layout import Entry
 
-_INDEX = "dataset.json"
-_PIXELS = "pixels.bin"
+INDEX = "dataset.json"
+PIXELS = "pixels.bin"
 
 
 class Index(Stored):
@@ -52,15 +55,40 @@ class StoredDataset:
         samples = self.split("train")
         return tuple(each for place, each in enumerate(samples) if place % 5 != 4 or not hold_out_val)
 
+    def size(self, sample: Sample) -> tuple[int, int]:
+        """Give an image's height and width."""
+        return sample.size or (self.info.image_size, self.info.image_size)
+
     def read(self, samples: Sequence[Sample]) -> Pixels:
-        """Read `[N, H, W, 3]` pixels."""
-        size = self.info.image_size
-        batch = np.empty((len(samples), size, size, 3), np.uint8)
-        with (self.folder / _PIXELS).open("rb") as file:
-            for sample, pixels in zip(samples, batch, strict=True):
-                file.seek(sample.position * pixels.nbytes)
-                file.readinto(pixels.data)
-                if pixel_digest(pixels) != sample.pixels:
+        """Read `[N, H, W, 3]` pixels, of images of one size."""
+        batch = np.empty((len(samples), *self.size(samples[0]), 3), np.uint8)
+        return self._fill(
+            batch, [(each.position * (1 if each.size else batch[0].nbytes), each.pixels) for each in samples]
+        )
+
+    def truth(self, samples: Sequence[Sample]) -> NDArray[np.int64] | Pixels:
+        """Read the labels `[N]`, or the masks `[N, H, W]` of images of one size."""
+        if not (masks := [sample.mask for sample in samples if sample.mask]):
+            return np.array([sample.label for sample in samples], np.int64)
+        batch = np.empty((len(samples), *self.size(samples[0])), np.uint8)
+        return self._fill(batch, [(mask.position, mask.digest) for mask in masks])
+
+    def mask(self, sample: Sample) -> Pixels:
+        return np.asarray(self.truth([sample])[0])
+
+    def mapped(self, sample: Sample) -> tuple[Pixels, Pixels]:
+        """Map a segmentation image and its mask, unchecked, so that a crop reads only its own rows."""
+        assert sample.mask
+        size, path = self.size(sample), self.folder / PIXELS
+        image = np.memmap(path, np.uint8, "r", sample.position, (*size, 3))
+        return image, np.memmap(path, np.uint8, "r", sample.mask.position, size)
+
+    def _fill(self, batch: Pixels, places: Sequence[tuple[int, str]]) -> Pixels:
+        with (self.folder / PIXELS).open("rb") as file:
+            for (position, digest), values in zip(places, batch, strict=True):
+                file.seek(position)
+                file.readinto(values.data)
+                if pixel_digest(values) != digest:
                     raise UaersError(f"{self.folder} is damaged. Delete it, and import the data set again.")
         return batch
 
@@ -72,68 +100,22 @@ def dataset_folder(name: str) -> Path:
 
 def find_dataset(name: str) -> StoredDataset | None:
     """Open a data set, if it has been imported."""
-    folder = dataset_folder(name)
-    return StoredDataset(folder, Index.read(folder / _INDEX)) if (folder / _INDEX).is_file() else None
+    path = dataset_folder(name) / INDEX
+    return StoredDataset(path.parent, _read_index(path, file_digest(path))) if path.is_file() else None
+
+
+@lru_cache(maxsize=4)
+def _read_index(path: Path, _digest: str) -> Index:
+    return Index.read(path)
+
+
+def task_of(name: str) -> TaskName:
+    """Tell a data set's task, also before it is fetched. A name that is neither stored nor known fails later."""
+    if data := find_dataset(name):
+        return data.info.task
+    return DATASETS[name.lower()].task if name.lower() in DATASETS else "classification"
 
 
 def stored_names() -> list[str]:
     """Name the imported data sets."""
-    return sorted(path.parent.name for path in in_store("datasets").glob(f"[!.]*/{_INDEX}"))
-
-
-def write_dataset(
-    info: DatasetInfo,
-    entries: Sequence[Entry],
-    images: Iterable[tuple[str, Pixels]],
-    virtual: dict[str, Pixels],
-    replace: bool = False,
-) -> StoredDataset:
-    """Store a data set whole or not at all. The caller holds the lock on its folder.
-
-    Args:
-        info: Its name and classes.
-        entries: Its images, in the order of its lists.
-        images: The pixels for each entry's `file`, in any order.
-        virtual: Fixed virtual images by attack.
-        replace: Whether it may take the place of different data under the same name.
-    """
-    folder = dataset_folder(info.name)
-    scratch = folder.with_name(f".{folder.name}.tmp")
-    scratch.mkdir(parents=True, exist_ok=True)
-    try:
-        index = _write_pixels(scratch / _PIXELS, info, entries, images, virtual)
-        index.write(scratch / _INDEX)
-        if (old := None if replace else find_dataset(info.name)) and old.index != index:
-            raise UaersError(
-                f"The store has a different data set named {info.name}. Choose another name, or add --replace."
-            )
-        if folder.exists():
-            shutil.rmtree(folder)
-        scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    return StoredDataset(folder, index)
-
-
-def _write_pixels(
-    path: Path,
-    info: DatasetInfo,
-    entries: Sequence[Entry],
-    images: Iterable[tuple[str, Pixels]],
-    virtual: dict[str, Pixels],
-) -> Index:
-    positions = {entry.file: position for position, entry in enumerate(entries)}
-    with path.open("wb") as file:
-
-        def put(image_id: str, label: int, position: int, pixels: Pixels) -> Sample:
-            file.seek(position * pixels.nbytes)
-            file.write(pixels.tobytes())
-            return Sample(id=image_id, label=label, position=position, pixels=pixel_digest(pixels))
-
-        samples = {}
-        for name, pixels in images:
-            entry = entries[positions[name]]
-            samples[name] = put(entry.id, entry.label, positions[name], pixels)
-        fixed = tuple(put(name, 0, at, virtual[name]) for at, name in enumerate(virtual, len(entries)))
-    train, test = (tuple(samples[e.file] for e in entries if e.split == split) for split in ("train", "test"))
-    return Index(info=info, train=train, test=test, virtual=fixed)
+    return sorted(path.parent.name for path in in_store("datasets").glob(f"[!.]*/{INDEX}"))

@@ -47,28 +47,35 @@ class Classifier(nn.Module):
         return self.finish(self.network(self.prepare(images)), images)
 
 
-class Reordered(nn.Module):
+class Wrapper(nn.Module):
+    """Something of ours around a model, which adds nothing to the names of its weights and layers."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+
+class Reordered(Wrapper):
     """Puts the logits of a model with a class order of its own in the data set's order."""
 
     columns: Tensor
 
     def __init__(self, network: nn.Module, own_order: Sequence[str], info: DatasetInfo) -> None:
-        super().__init__()
+        super().__init__(network)
         own, ours = ([name.casefold() for name in names] for names in (own_order, info.classes))
         if sorted(own) != sorted(ours) or len(set(own)) < len(own):
             odd = ", ".join(sorted(set(own) ^ set(ours))) or "a class is there twice"
             raise UaersError(f"class_order must name each class of {info.name} once. Check: {odd}.")
-        self.network = network
         self.register_buffer("columns", torch.tensor([own.index(name) for name in ours]))
 
     def forward(self, images: Tensor) -> object:
         logits = self.network(images)
-        fits = isinstance(logits, Tensor) and logits.shape[1:] == self.columns.shape
+        fits = isinstance(logits, Tensor) and logits.shape[1:2] == self.columns.shape
         return logits[:, self.columns] if fits else logits  # The caller's check explains a wrong output.
 
 
 def bare(model: nn.Module) -> nn.Module:
     """Return the module whose names weight files and feature layers use."""
-    if isinstance(model, Reordered):
+    if isinstance(model, Wrapper):
         return bare(model.network)
     return model.network if isinstance(model, Classifier) else model

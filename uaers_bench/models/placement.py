@@ -7,7 +7,7 @@ from itertools import chain
 import torch
 from torch import nn
 
-from uaers_bench.models.classifier import Classifier
+from uaers_bench.models.classifier import Classifier, Wrapper
 from uaers_bench.runtime.rewrite import fold_batch_norms
 
 
@@ -23,6 +23,8 @@ def in_float32(model: nn.Module, device: torch.device, rewrite: bool = False) ->
     """Return the model itself if it is on `device` in float32 and not to be rewritten, or else a copy."""
     if rewrite and isinstance(model, Classifier):
         return frozen_copy(model).to(device)
+    if rewrite and isinstance(model, Wrapper):
+        return copy.deepcopy(model, {id(model.network): in_float32(model.network, device, rewrite)}).to(device)
     tensors = chain(model.parameters(), model.buffers())
     if all(t.device == device and t.dtype not in (torch.float16, torch.bfloat16) for t in tensors):
         return model

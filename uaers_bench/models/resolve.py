@@ -16,8 +16,10 @@ from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError, look_up, unknown
 from uaers_bench.core.hashing import code_digest
 from uaers_bench.core.registry import MODEL_FILE, OWN_MODELS, Registration, submission_folders
-from uaers_bench.models.builders import TIMM, backbone, timm_name
+from uaers_bench.models.builders import backbone
+from uaers_bench.models.imagenet import TIMM, timm_name
 from uaers_bench.models.pinned import providing
+from uaers_bench.models.segmenter import SMP, smp_name
 from uaers_bench.models.user_code import blaming, file_and_member, from_file, from_plugin, neighbours, run_file
 
 ModelRef = str | Path | nn.Module
@@ -50,7 +52,7 @@ def resolve(model: ModelRef, will_change: bool = False) -> ModelSpec:
         live = copy.deepcopy(model) if will_change else model
         return ModelSpec(type(model).__name__, lambda *_: live, getattr(model, "feature_layer", None))
     name = str(model)
-    if name.startswith(TIMM):
+    if name.startswith((TIMM, SMP)):
         return _ours(name)
     if file := file_and_member(name):
         return _from_file(*file)
@@ -65,6 +67,8 @@ def _ours(name: str) -> ModelSpec:
 
     if name.startswith(TIMM):
         return ModelSpec(timm_name(name), build, recipe="probe", version=1)
+    if name.startswith(SMP):
+        return ModelSpec(smp_name(name), build, recipe="quick", version=1)
     row = look_up("network", name, NETWORKS)
     return ModelSpec(name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs)
 

@@ -5,6 +5,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
@@ -13,13 +14,14 @@ from typing import Any, TypeVar
 import torch
 
 from uaers_bench.core.attack_registry import OWN_ATTACKS
+from uaers_bench.core.defense_registry import OWN_DEFENSES
 from uaers_bench.core.errors import UaersError, look_up, unknown
 from uaers_bench.core.extensions import Extensions
 from uaers_bench.core.hashing import code_digest, digest
 from uaers_bench.core.registry import MODEL_FILE, OWN_MODELS
 
 T = TypeVar("T")
-_KINDS: tuple[Extensions[Any], ...] = (OWN_MODELS, OWN_ATTACKS)
+_KINDS: tuple[Extensions[Any], ...] = (OWN_MODELS, OWN_ATTACKS, OWN_DEFENSES)
 
 _PACKAGE = "uaers_model_"  # A model file runs as a package of its own, so relative imports work too.
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parents[1], Path(sysconfig.get_path("stdlib")))
@@ -83,6 +85,8 @@ def run_file(path: Path, wanted: Extensions[T]) -> tuple[dict[str, T], dict[str,
     with blaming(f"Loading {path.name}"), neighbours(path.parent) as used, ExitStack() as tables:
         found = {kind: tables.enter_context(kind.collecting()) for kind in _KINDS}
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    for name, model in found[OWN_MODELS].items():  # Its build function may use the file's own defences.
+        found[OWN_MODELS][name] = replace(model, build=OWN_DEFENSES.collecting(found[OWN_DEFENSES])(model.build))
     return found[wanted], {MODEL_FILE: path} | {file.relative_to(path.parent).as_posix(): file for file in used}
 
 

@@ -1,20 +1,38 @@
-"""The host's memory: keeping freed blocks for the next pass."""
+"""Memory: how much is free, and keeping freed blocks for the next pass."""
 
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+import torch
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # From glibc's malloc.h.
+_reusing = ContextVar("reusing", default=False)
+
+
+def free_bytes(device: torch.device) -> int:
+    """Measure what a job can still take, within any container's limit."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # Without a limit, the file is missing or says "max".
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return free
 
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """Stop glibc from handing each large tensor back to the kernel, which must then zero it again page by page."""
-    if platform.libc_ver()[0] != "glibc":
+    if platform.libc_ver()[0] != "glibc" or _reusing.get():
         yield
         return
-    libc = ctypes.CDLL(None)
+    libc, token = ctypes.CDLL(None), _reusing.set(True)
     libc.mallopt(_MMAP_MAX, 0)
     libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
     try:
@@ -24,3 +42,4 @@ def reusing_memory() -> Iterator[None]:
         for setting, value in ((_MMAP_MAX, 65536), (_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 64 << 20)):
             libc.mallopt(setting, value)
         libc.malloc_trim(0)
+        _reusing.reset(token)

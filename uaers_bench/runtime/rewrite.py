@@ -53,9 +53,16 @@ def fold_batch_norms(network: nn.Module, taps: Collection[str] = ()) -> None:
     """Fold each batch norm into the convolution that only it reads, unless that is one of the `taps`."""
     for name, reader in _Wiring(network).sole_reader.items():
         conv, norm = network.get_submodule(name), network.get_submodule(reader)
-        if type(conv) is nn.Conv2d and name not in taps and (rest := _after_norm(norm)) is not None:
+        if (
+            type(conv) in (nn.Conv2d, nn.ConvTranspose2d)
+            and name not in taps
+            and (rest := _after_norm(norm)) is not None
+        ):
             assert isinstance(norm, nn.BatchNorm2d)
-            network.set_submodule(name, fuse_conv_bn_eval(conv, norm))
+            assert isinstance(conv, nn.Conv2d | nn.ConvTranspose2d)
+            if conv.transposed and conv.groups > 1:
+                continue
+            network.set_submodule(name, fuse_conv_bn_eval(conv, norm, transpose=conv.transposed))
             network.set_submodule(reader, rest.eval())
 
 

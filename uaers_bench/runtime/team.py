@@ -69,7 +69,6 @@ def joined() -> Iterator[Team]:
     try:
         _check_shared_store(ours)
         yield ours
-        ours.wait()
     finally:
         _current.reset(token)
         dist.destroy_process_group()

@@ -1,69 +1,98 @@
-"""Recipes that train every layer by Adam: `paper` and `scratch`. Both resume at the last whole epoch."""
+"""The one loop of gradient descent, which every recipe but `probe` uses. It resumes at a whole epoch."""
 
 import io
 import math
+import time
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from uaers_bench.core.dataset import IGNORED
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import atomic
 from uaers_bench.core.progress import progress, say
 from uaers_bench.models.predict import checked_logits
 from uaers_bench.models.user_code import blaming
+from uaers_bench.runtime.device import pick_precision
+from uaers_bench.runtime.memory import reusing_memory
 from uaers_bench.runtime.state import seeded
-from uaers_bench.runtime.tensors import batches, to_images
+from uaers_bench.training.batches import epoch_batches, flip_and_turn, steps_per_epoch
 from uaers_bench.training.job import Job
 
+Objective = Callable[[Tensor, Tensor, float], Tensor]
+"""From images, labels and the share of the run that is done, to the loss."""
 
-def train_paper(job: Job) -> None:
-    """A constant rate, no augmentation and no weight decay, as in the UAE-RS authors' script."""
-    _descend(job, rate=lambda done: 1.0, augment=lambda images: images)
-
-
-def train_scratch(job: Job) -> None:
-    """A rate that rises for a fifth of the run and then falls, with flips and quarter turns."""
-    _descend(job, rate=lambda done: min(5 * done, 1.25 * (1 - done)), augment=_flip_and_turn)
+_SAVING_SHARE = 0.03  # Of the running time, at most.
 
 
-def _flip_and_turn(images: Tensor) -> Tensor:
-    coins = (torch.rand(3, len(images), 1, 1, 1) < 0.5).to(images.device)
-    images = torch.where(coins[0], images.flip(2), images)
-    images = torch.where(coins[1], images.flip(3), images)
-    return torch.where(coins[2], images.transpose(2, 3), images).contiguous()
+def one_cycle(done: float) -> float:
+    """A rate that rises for a fifth of the run, and then falls."""
+    return min(5 * done, 1.25 * (1 - done))
 
 
-def _descend(job: Job, rate: Callable[[float], float], augment: Callable[[Tensor], Tensor]) -> None:
-    """`rate` maps the share of the run that is done to a factor on the learning rate."""
-    settings, count = job.settings, len(job.samples)
+def cross_entropy(job: Job, images: Tensor, labels: Tensor, smoothing: float = 0) -> Tensor:
+    """The mean loss of the job's model, over scenes or over labelled pixels."""
+    logits = checked_logits(job.model(images), len(images), job.data.info.num_classes, job.name, labels.shape[1:])
+    ignored = IGNORED if labels.ndim > 1 else -1
+    total = F.cross_entropy(logits.float(), labels, ignore_index=ignored, reduction="sum", label_smoothing=smoothing)
+    return total / (labels != ignored).sum().clamp_min(1)
+
+
+def descend(
+    job: Job,
+    objective: Objective | None = None,
+    *,
+    rate: Callable[[float], float] = one_cycle,
+    decay: float = 0,
+    plain: bool = False,
+) -> None:
+    """Train the job's model by Adam.
+
+    Args:
+        job: Its settings give the learning rate, and the length in steps or else in epochs.
+        objective: By default, cross-entropy.
+        rate: Maps the share of the run that is done to a factor on the learning rate.
+        decay: Of the weights: an L2 penalty in a `plain` run, and otherwise decoupled, as in AdamW.
+        plain: Train in float32 on the images as they are. Otherwise they are flipped and turned, and a network of
+            ours computes in bfloat16 where the hardware does.
+    """
+    settings, per_epoch = job.settings, steps_per_epoch(job)
+    total = settings.steps or settings.epochs * per_epoch
+    epochs = math.ceil(total / per_epoch)
     model = job.model.to(job.device).train()
     if job.ours:
         model.to(memory_format=torch.channels_last)
+    lowered = job.ours and not plain and pick_precision("auto", job.device) == "bf16"
     with blaming(f"Training {job.name}"):
-        optimiser = torch.optim.Adam(model.parameters(), settings.lr)
-    first = _resume(job, optimiser)
-    steps = math.ceil(count / settings.batch_size)
+        learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        fused = (job.ours and not plain) or None
+        optimiser = torch.optim.Adam(
+            learning, settings.lr, weight_decay=decay, decoupled_weight_decay=not plain, fused=fused
+        )
+    first, next_save = _resume(job, optimiser, epochs), 0.0
 
-    with progress(f"Training {job.name}", (settings.epochs - first) * count) as bar, torch.enable_grad():
-        for epoch in range(first, settings.epochs):
-            with seeded(job.seed, "epoch", epoch, device=job.device):
-                shuffled = [job.samples[index] for index in torch.randperm(count).tolist()]
-                for step, batch in enumerate(batches(shuffled, settings.batch_size), epoch * steps):
-                    optimiser.param_groups[0]["lr"] = settings.lr * rate((step + 0.5) / (steps * settings.epochs))
-                    images = augment(to_images(job.data.read(batch), job.device))
-                    labels = torch.tensor([sample.label for sample in batch], device=job.device)
+    with progress(f"Training {job.name}", total - first * per_epoch, "steps") as bar, reusing_memory():
+        for epoch in range(first, epochs):
+            with seeded(job.seed, "epoch", epoch, device=job.device), torch.enable_grad():
+                start = epoch * per_epoch
+                for step, batch in enumerate(epoch_batches(job, epoch, min(per_epoch, total - start)), start):
+                    done = (step + 0.5) / total
+                    optimiser.param_groups[0]["lr"] = settings.lr * rate(done)
+                    images, labels = batch if plain else flip_and_turn(*batch)
                     with blaming(f"Training {job.name}"):
-                        logits = checked_logits(model(images), len(batch), job.data.info.num_classes, job.name)
-                        loss = F.cross_entropy(logits, labels)
+                        with torch.autocast(job.device.type, torch.bfloat16, enabled=lowered):
+                            loss = objective(images, labels, done) if objective else cross_entropy(job, images, labels)
                         loss.backward()
                     optimiser.step()
                     optimiser.zero_grad()
-                    bar.update(len(batch))
+                    bar.update()
             if not loss.isfinite():
                 raise UaersError(f"The loss of {job.name} became NaN or infinite. Try a smaller --param lr=...")
-            _save(job, optimiser, epoch + 1)
+            if epoch + 1 < epochs and (now := time.monotonic()) >= next_save:
+                _save(job, optimiser, epoch + 1)
+                next_save = now + (time.monotonic() - now) / _SAVING_SHARE
 
 
 def _save(job: Job, optimiser: torch.optim.Optimizer, epochs_done: int) -> None:
@@ -73,11 +102,11 @@ def _save(job: Job, optimiser: torch.optim.Optimizer, epochs_done: int) -> None:
         scratch.write_bytes(buffer.getbuffer())
 
 
-def _resume(job: Job, optimiser: torch.optim.Optimizer) -> int:
+def _resume(job: Job, optimiser: torch.optim.Optimizer, epochs: int) -> int:
     if not job.checkpoint.exists():
         return 0
     epochs_done, weights, moments = torch.load(job.checkpoint, map_location="cpu", weights_only=True)
     job.model.load_state_dict(weights)
     optimiser.load_state_dict(moments)
-    say(f"Resuming {job.name} after epoch {epochs_done} of {job.settings.epochs}.")
+    say(f"Resuming {job.name} after epoch {epochs_done} of {epochs}.")
     return int(epochs_done)

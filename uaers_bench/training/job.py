@@ -1,6 +1,6 @@
 """What every training recipe is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,3 +26,4 @@ class Job:
     device: torch.device
     batch_size: int  # For passes whose result does not depend on it.
     checkpoint: Path  # Where a long recipe keeps its progress.
+    other_model: Callable[[str], nn.Module]  # Gets a built-in, trained on the same images by its own recipe.

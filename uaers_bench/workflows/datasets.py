@@ -2,21 +2,28 @@
 
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
-from uaers_bench.core.catalogue.datasets import DATASETS, DatasetRow
+from uaers_bench.core.catalogue.datasets import DATASETS, DatasetRow, Tiles
+from uaers_bench.core.catalogue.tasks import TaskName
 from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.errors import UaersError, UnavailableError, listing, unknown
 from uaers_bench.core.files import locked
 from uaers_bench.core.progress import progress
 from uaers_bench.core.schema import Frozen
 from uaers_bench.data.class_folders import read_class_folders
-from uaers_bench.data.download import ChecksumError, download, download_protocol, hub_url, protocol_url
+from uaers_bench.data.download import ChecksumError, download, download_protocol, hub_url, protocol_url, zenodo_url
 from uaers_bench.data.images import read_each, read_scene
-from uaers_bench.data.protocol import Protocol, read_protocol
-from uaers_bench.data.sources import image_files
-from uaers_bench.data.store import StoredDataset, dataset_folder, find_dataset, stored_names, write_dataset
+from uaers_bench.data.protocol import Protocol, fixed_images, read_protocol
+from uaers_bench.data.sources import Files, image_files
+from uaers_bench.data.spec import survey_by_spec
+from uaers_bench.data.store import StoredDataset, dataset_folder, find_dataset, stored_names
+from uaers_bench.data.store_writer import write_dataset, write_survey
 from uaers_bench.data.synthetic import draw_scene, synthetic_entries
+from uaers_bench.data.tiles import MaskKind, survey_tiles
 
 PathLike = str | os.PathLike[str]
 
@@ -27,13 +34,15 @@ class DatasetSummary(Frozen):
     name: str
     folder: str
     synthetic: bool
+    task: TaskName
+    preparation: tuple[str, ...]
     classes: tuple[str, ...]
     train: int
     test: int
 
 
 def data_fetch(name: str, *, protocol: PathLike | None = None) -> DatasetSummary:
-    """Download `ucm` or `aid`, or draw `synthetic`, unless the store has it.
+    """Download `ucm`, `aid` or `zurich`, or draw `synthetic`, unless the store has it.
 
     Args:
         name: The data set.
@@ -43,26 +52,40 @@ def data_fetch(name: str, *, protocol: PathLike | None = None) -> DatasetSummary
 
 
 def data_import(
-    name: str, path: PathLike, *, protocol: PathLike | None = None, seed: int = 0, replace: bool = False
+    name: str,
+    path: PathLike,
+    *,
+    protocol: PathLike | None = None,
+    spec: PathLike | None = None,
+    masks: MaskKind | None = None,
+    seed: int = 0,
+    replace: bool = False,
 ) -> DatasetSummary:
     """Copy a data set into the store.
 
     Args:
-        name: `ucm`, `aid`, or any new name for your own class folders.
+        name: A built-in data set, or any new name for your own.
         path: A folder, or a zip or tar archive.
-        protocol: For `ucm` and `aid`, a folder with the authors' lists and virtual images.
+        protocol: For a built-in data set, a folder with the authors' lists and virtual images.
+        spec: For your own segmentation data, a TOML file. Without one, your data is read as class folders.
+        masks: For `vaihingen` and `zurich`: `full`, the default, or `eroded`.
         seed: Of the half split, for class folders without `train/` and `test/`.
         replace: Allow it to take the place of different data of the same name.
     """
     name, source = name.lower(), Path(path).expanduser()
     row = DATASETS.get(name)
-    if row and not row.archive:
-        raise UaersError(f"{name} is the name of the built-in drawn data set. Choose another.")
+    if row and (spec or not (row.archive or row.tiles)):
+        raise UaersError(f"{name} is the name of a built-in {'' if spec else 'drawn '}data set. Choose another.")
     if protocol and not row:
-        raise UaersError(f"--protocol is for ucm and aid. {name} is read as your own class folders.")
+        raise UaersError(f"--protocol is for the built-in data sets. {name} is read as your own data.")
+    if masks and (masks not in get_args(MaskKind) or not (row and row.tiles)):
+        raise UaersError("--masks is full or eroded, and for vaihingen and zurich.")
     with locked(dataset_folder(name)):
-        if not source.exists():
-            raise UaersError(f"{source} does not exist.")
+        for needed in filter(None, (source, protocol)):
+            if not Path(needed).expanduser().exists():
+                raise UaersError(f"{needed} does not exist.")
+        if spec or (row and row.tiles):
+            return _summary(_import_masked(name, source, spec, protocol, masks or "full", replace))
         lists = _protocol(row, protocol, shlex.quote(str(source))) if row else None
         return _summary(_import(name, source, lists, seed, replace))
 
@@ -85,6 +108,8 @@ def ensure_dataset(name: str, protocol: PathLike | None = None) -> StoredDataset
 
 
 def _fetch(row: DatasetRow, protocol: PathLike | None) -> StoredDataset:
+    if row.tiles:
+        return _fetch_tiles(row, row.tiles, protocol)
     if row.archive is None:
         info = DatasetInfo(name=row.name, classes=row.classes, image_size=row.image_size, synthetic=True)
         entries = synthetic_entries()
@@ -103,11 +128,49 @@ def _fetch(row: DatasetRow, protocol: PathLike | None) -> StoredDataset:
     return data
 
 
+def _fetch_tiles(row: DatasetRow, tiles: Tiles, protocol: PathLike | None) -> StoredDataset:
+    command = f"  uaers-bench data import {row.name} {tiles.archive}"
+    if not tiles.zenodo_record:
+        raise UnavailableError(
+            f"{row.title} may not be passed on, so it cannot be fetched. Ask ISPRS (isprs.org) for the data of its 2D "
+            f"Semantic Labeling Contest, take {tiles.archive} (MD5 {tiles.md5}), and run:\n{command}"
+        )
+    try:
+        folder = protocol or download_protocol(row)
+        archive = download(zenodo_url(tiles), tiles.archive, tiles.md5, "md5")
+    except (UnavailableError, ChecksumError) as error:
+        raise UnavailableError(f"{error}\nOr get {zenodo_url(tiles)} another way, and run:\n{command}") from error
+    data = _import_masked(row.name, archive, None, folder, "full", replace=False)
+    archive.unlink()
+    return data
+
+
+def _import_masked(
+    name: str, source: Path, spec: PathLike | None, protocol: PathLike | None, masks: MaskKind, replace: bool
+) -> StoredDataset:
+    with _some_images(source) as files:
+        if spec:
+            return write_survey(
+                survey_by_spec(name, Path(spec).expanduser(), files, source), files, {}, source, replace
+            )
+        survey = survey_tiles(DATASETS[name], files, masks, source)
+        virtual = fixed_images(DATASETS[name], Path(protocol).expanduser() if protocol else None)
+        return write_survey(survey, files, virtual, source, replace)
+
+
+@contextmanager
+def _some_images(source: Path) -> Iterator[Files]:
+    with image_files(source) as files:
+        if not files:
+            raise UaersError(f"{source} holds no PNG, TIFF, JPEG, WebP, BMP or GIF images.")
+        yield files
+
+
 def _protocol(row: DatasetRow, folder: PathLike | None, images: str) -> Protocol:
     try:
         return read_protocol(row, Path(folder).expanduser() if folder else download_protocol(row))
     except (UnavailableError, ChecksumError) as error:
-        urls = [protocol_url(row.protocol_file(role)) for role in row.protocol]
+        urls = [protocol_url(row, role) for role in row.protocol]
         source = f" The images are at {hub_url(row.archive)}" if row.archive and not Path(images).exists() else ""
         raise UnavailableError(
             f"{error}\nOr save these files in a folder named protocol:{listing(urls)}\n"
@@ -117,9 +180,7 @@ def _protocol(row: DatasetRow, folder: PathLike | None, images: str) -> Protocol
 
 
 def _import(name: str, source: Path, lists: Protocol | None, seed: int = 0, replace: bool = False) -> StoredDataset:
-    with image_files(source) as files:
-        if not files:
-            raise UaersError(f"{source} holds no PNG, TIFF, JPEG, WebP, BMP or GIF images.")
+    with _some_images(source) as files:
         if lists:
             classes, entries = DATASETS[name].classes, lists.match(files, source)
         else:
@@ -142,6 +203,8 @@ def _summary(data: StoredDataset) -> DatasetSummary:
         name=data.info.name,
         folder=str(data.folder),
         synthetic=data.info.synthetic,
+        task=data.info.task,
+        preparation=data.info.preparation,
         classes=data.info.classes,
         train=len(data.index.train),
         test=len(data.index.test),

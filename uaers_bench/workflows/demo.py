@@ -7,7 +7,7 @@ from uaers_bench.board.entries import Entry
 from uaers_bench.board.ranking import rank
 from uaers_bench.board.site import earlier_files, write_site
 from uaers_bench.board.submission import Metadata
-from uaers_bench.core.catalogue.datasets import SYNTHETIC
+from uaers_bench.core.catalogue.datasets import SYNTHETIC, standard_surrogate
 from uaers_bench.core.progress import say
 from uaers_bench.core.schema import Frozen
 from uaers_bench.core.scores import Evaluation
@@ -16,7 +16,7 @@ from uaers_bench.workflows.evaluate import evaluate
 from uaers_bench.workflows.generate import SetSummary, generate
 from uaers_bench.workflows.pictures import examples
 
-_MODELS = (SYNTHETIC.surrogate, "small_deep_cnn")
+_MODELS = (standard_surrogate(SYNTHETIC.name, SYNTHETIC.task), "small_deep_cnn")
 
 
 class DemoSummary(Frozen):
@@ -34,7 +34,9 @@ def demo(*, out: PathLike = "uaers-demo", device: str = "auto") -> DemoSummary:
     earlier_files(folder)
     say("This demo uses synthetic images. Its scores say nothing about real ones.")
     board = BoardDataset(sets={"mixup": BoardSet(attack="mixup")}, suite=(STANDARD, "mixup"))
-    made = {key: generate(spec.attack, dataset=name, device=device) for key, spec in board.sets.items()}
+    made = {
+        key: generate(spec.attack_for(SYNTHETIC.task), dataset=name, device=device) for key, spec in board.sets.items()
+    }
     paths = {key: Path(each.folder) for key, each in made.items()}
     evaluations = [evaluate(model, sets=list(paths.values()), dataset=name, device=device) for model in _MODELS]
 

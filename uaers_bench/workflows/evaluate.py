@@ -11,13 +11,14 @@ from uaers_bench.core.results import Result
 from uaers_bench.core.scores import Evaluation, score
 from uaers_bench.models.resolve import ModelRef
 from uaers_bench.runtime.device import pick_device
+from uaers_bench.runtime.team import team
 from uaers_bench.workflows import saving
 from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.records import chance_warnings
 from uaers_bench.workflows.scoring import Predictor
 from uaers_bench.workflows.set_choice import ChosenSets
-from uaers_bench.workflows.set_export import result_from_csv
+from uaers_bench.workflows.set_export import result_from_export
 from uaers_bench.workflows.set_request import as_list
 
 _WHOLE_SPLIT = "Only the whole test split is ranked. Use --save without --split, --limit and --only."
@@ -28,9 +29,11 @@ def evaluate(
     *,
     weights: PathLike | None = None,
     recipe: str | None = None,
+    defenses: str | Sequence[str] = (),
     sets: PathLike | Sequence[PathLike] = (),
     predictions: PathLike | None = None,
     save: bool = False,
+    pictures: PathLike | None = None,
     dataset: str = "ucm",
     split: SplitName = "test",
     limit: int | None = None,
@@ -45,10 +48,12 @@ def evaluate(
         model: A name from `list_models`, `timm/<id>`, a `.py` file, or a live module, which is left as it is.
         weights: Its weights. Without them, a model that has a recipe is trained on first use.
         recipe: How to train it.
+        defenses: Put around it, such as `"jpeg:quality=50"`, in the order in which an image meets them.
         sets: Folders, stored sets, attack names, the board's sets, `"suite"` or `"released"`. By default the
             standard set, and every other complete set of the split in the store.
-        predictions: A CSV that answers a `sets_export`, to score instead. `model` is then only a name.
+        predictions: A CSV, or a folder of masks, that answers a `sets_export`. `model` is then only a name.
         save: Write the predictions on the board's sets under `./submissions`, for the leaderboard.
+        pictures: For segmentation, a folder for each image's five panels: both images, both predictions, the truth.
         dataset: The data set, fetched if it is missing.
         split: Its split. For `val`, models are trained without that fold.
         limit: Score this many images, spread evenly over the classes.
@@ -58,15 +63,19 @@ def evaluate(
         batch_size: Images per batch.
     """
     if predictions:
-        if weights or recipe or sets or limit or only:
+        if weights or recipe or defenses or pictures or sets or limit or only:
             raise UaersError("With --predictions the export has chosen the images, and no model runs here.")
-        return _evaluate_csv(Path(predictions).expanduser(), model, save)
+        return _evaluate_export(Path(predictions).expanduser(), model, save)
     if model is None:
         raise UaersError("Give a model to score, or --predictions.")
     if save and (split != "test" or limit is not None or only is not None):
         raise UaersError(_WHOLE_SPLIT)
     on = pick_device(device)
-    choice = ModelChoice(model, dataset, on, weights=weights, recipe=recipe, hold_out_val=split == "val")
+    choice = ModelChoice(
+        model, dataset, on, weights=weights, recipe=recipe, defenses=as_list(defenses), hold_out_val=split == "val"
+    )
+    if pictures and choice.task != "segmentation":
+        raise UaersError("--pictures draws predicted masks. To look at scenes, use `uaers-bench sets show`.")
     chosen = ChosenSets(as_list(sets), dataset, split, on)
     data, samples = chosen.prepare(limit, only, [choice])
 
@@ -74,10 +83,12 @@ def evaluate(
     submission = None
     if save:
         saving.check_data(data, chosen.board)
-        submission = saving.submission_for(choice, data)
+        submission = saving.submission_for(choice, data) if team().leads else None
+        team().wait()
     predictor = Predictor(choice, data, seed, batch_size)
     attacked = chosen.open(data, samples, batch_size)
-    result = predictor.result(split, samples, attacked, chosen.board)
+    folder = Path(pictures).expanduser() if pictures else None
+    result = predictor.result(split, samples, attacked, chosen.board, pictures=folder)
 
     warnings = [note for each in attacked for note in each.notes]
     if predictor.probabilities:
@@ -85,19 +96,19 @@ def evaluate(
             f"{result.model.name} returns probabilities, not logits. These scores are unaffected, but a softmax "
             "weakens attacks and training. Remove it."
         )
-    return _finish(result, warnings, submission, chosen.board)
+    return _finish(result, warnings, submission, chosen.board).model_copy(update={"pictures": folder and str(folder)})
 
 
-def _evaluate_csv(path: Path, name: ModelRef | None, save: bool) -> Evaluation:
+def _evaluate_export(path: Path, name: ModelRef | None, save: bool) -> Evaluation:
     if save and name is None:
         raise UaersError("To save predictions, name their submission with --model NAME.")
-    data, result = result_from_csv(path, None if name is None else str(name))
+    data, result = result_from_export(path, None if name is None else str(name))
     board, submission = read_board().dataset(data.info.name), None
     if save:
         if result.split != "test" or len(result.labels) < result.split_size:
             raise UaersError(_WHOLE_SPLIT)
         saving.check_data(data, board)
-        submission = saving.submission_for_predictions(result.model, data.info.name)
+        submission = saving.submission_for_predictions(result.model, data.info) if team().leads else None
     return _finish(result, [], submission, board)
 
 

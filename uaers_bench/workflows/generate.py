@@ -32,7 +32,7 @@ class SetSummary(Frozen):
     precision: Precision
     n: int
     generated: int  # By this run.
-    sr: float  # The surrogate's success rate in percent, clean mistakes included.
+    sr: float | None  # The surrogate's success rate in percent, clean mistakes included. None for segmentation.
     psnr: float | None  # In dB, from the mean squared change of all pixels; None if nothing changed.
     linf: int  # The largest change, in 8-bit levels.
     zero_gradient: int  # Images left as they were, because the surrogate gave no gradient.
@@ -82,7 +82,7 @@ def generate(
     )
     data, samples = prepare(dataset, split, limit, only, sets=[request])
     folder = request.folder(data)
-    if request.missing(data, samples) < len(samples):
+    if len(request.missing(data, samples)) < len(samples):
         open_set(folder, data, split, samples)  # Refuses to build on altered files.
     generated = fill(request, data, samples, batch_size)
 
@@ -103,7 +103,7 @@ def generate(
         precision=request.precision,
         n=len(images),
         generated=generated,
-        sr=100 * sum(bool(image.fooled) for image in images) / len(images),
+        sr=None if data.info.dense else 100 * sum(bool(image.fooled) for image in images) / len(images),
         psnr=psnr(images),
         linf=max(image.linf for image in images),
         zero_gradient=sum(image.zero_gradient for image in images),

@@ -6,6 +6,7 @@ from pathlib import Path
 from uaers_bench.board.checks import check_submissions
 from uaers_bench.board.config import BoardConfig, read_board
 from uaers_bench.board.entries import sound_entries
+from uaers_bench.board.matrices import saved_matrices
 from uaers_bench.board.ranking import rank
 from uaers_bench.board.reported import reported_rows
 from uaers_bench.board.site import Example, write_site
@@ -42,7 +43,8 @@ def leaderboard(*, out: str | os.PathLike[str] = "leaderboard/site", pictures: b
         say(f"Left out, as `verify` refuses them:{listing([f'{each.id}: {each.problems[0]}' for each in broken])}")
     entries = sound_entries(checked)
     shown = _pictures(config, sorted({entry.result.dataset.name for entry in entries})) if pictures else []
-    page = write_site(Path(out).expanduser(), config, rank(entries, config, reported_rows()), entries, shown)
+    boards = rank(entries, config, reported_rows())
+    page = write_site(Path(out).expanduser(), config, boards, entries, shown, saved_matrices())
     return SiteSummary(page=str(page), entries=len(entries), left_out=tuple(each.id for each in broken))
 
 
@@ -54,7 +56,7 @@ def _pictures(config: BoardConfig, datasets: list[str]) -> list[Example]:
             known: folder
             for folder, manifest in stored_sets(name).items()
             if fits(manifest, data) and len(present(folder, manifest)) == manifest.split_size
-            if (known := config.dataset(name).name_of(manifest, name))
+            if (known := config.dataset(name).name_of(manifest, name, manifest.task))
         }
         shown += examples(data, sets, _CLASSES_SHOWN) if sets else []
     if not shown:

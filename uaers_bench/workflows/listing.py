@@ -7,8 +7,10 @@ from pydantic import JsonValue
 from uaers_bench.core.attack_registry import OWN_ATTACKS
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.datasets import DATASETS
+from uaers_bench.core.catalogue.defenses import DEFENSES
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.training import RECIPES
+from uaers_bench.core.defense_registry import OWN_DEFENSES
 from uaers_bench.core.extensions import Extensions
 from uaers_bench.core.registry import OWN_MODELS, submission_folders
 
@@ -19,7 +21,8 @@ def list_models() -> Rows:
     """List the built-in models, those under `./submissions`, and those that installed packages offer."""
 
     def row(name: str, kind: str, source: object, tap: str | None = None) -> dict[str, JsonValue]:
-        return {"name": name, "kind": kind, "source": str(source), "feature_layer": tap}
+        task = NETWORKS[name].task if kind == "built-in" else None
+        return {"name": name, "kind": kind, "task": task, "source": str(source), "feature_layer": tap}
 
     offered = OWN_MODELS.plugins()
     return [
@@ -50,6 +53,22 @@ def list_attacks() -> Rows:
     return rows + _offered(OWN_ATTACKS, rows)
 
 
+def list_defenses() -> Rows:
+    """List the defences, with their settings' defaults."""
+    rows: Rows = [
+        {
+            "name": row.name,
+            "summary": row.summary,
+            "source": row.source,
+            "learns": row.learns,
+            "segmentation": row.segments,
+            "settings": row.applicable,
+        }
+        for row in (DEFENSES | OWN_DEFENSES.registered).values()
+    ]
+    return rows + _offered(OWN_DEFENSES, rows)
+
+
 def _offered(table: Extensions[Any], rows: Rows) -> Rows:
     """Name the entry points that are not loaded. Their details would take running their code."""
     return [
@@ -61,7 +80,11 @@ def _offered(table: Extensions[Any], rows: Rows) -> Rows:
 
 def list_recipes() -> Rows:
     """List the training recipes, with their settings' defaults."""
-    return [{"name": row.name, "summary": row.summary, "settings": row.applicable} for row in RECIPES.values()]
+    return [
+        {"name": row.name, "task": task, "summary": row.summary, "settings": row.applicable}
+        for task, rows in RECIPES.items()
+        for row in rows.values()
+    ]
 
 
 def list_datasets() -> Rows:
@@ -74,7 +97,8 @@ def list_datasets() -> Rows:
         rows.append(
             {
                 "name": name,
-                "title": known.title if known else "Your own class folders",
+                "title": known.title if known else "Your own data",
+                "task": data.info.task if data else DATASETS[name].task,
                 "classes": len(data.info.classes if data else DATASETS[name].classes),
                 "train": len(data.index.train) if data else DATASETS[name].train_size,
                 "test": len(data.index.test) if data else DATASETS[name].test_size,

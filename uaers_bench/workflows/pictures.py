@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from uaers_bench.board.entries import Entry
 from uaers_bench.board.site import Example, Picture
 from uaers_bench.core.dataset import select
 from uaers_bench.data.images import Pixels, encode_png
+from uaers_bench.data.panels import amplified, reduced
 from uaers_bench.data.set_reader import open_set
 from uaers_bench.data.store import StoredDataset
 
@@ -23,8 +22,9 @@ def examples(data: StoredDataset, sets: Mapping[str, Path], count: int, victim: 
     answers = {"clean": victim.result.clean} | {name: victim.sets[name].predictions for name in sets} if victim else {}
 
     def picture(place: int, name: str, title: str, pixels: Pixels) -> Picture:
-        predicted = classes[answers[name][place]] if name in answers else None
-        return Picture(f"pictures/{data.info.name}-{place}-{name}.png", encode_png(pixels), title, predicted)
+        answer = answers[name][place] if name in answers else None
+        predicted = classes[answer] if isinstance(answer, int) else None
+        return Picture(f"pictures/{data.info.name}-{place}-{name}.png", encode_png(reduced(pixels)), title, predicted)
 
     shown = []
     for sample in samples:
@@ -32,10 +32,11 @@ def examples(data: StoredDataset, sets: Mapping[str, Path], count: int, victim: 
         pictures = [picture(place, "clean", "clean", clean)]
         for name, attacked in opened.items():
             pixels = attacked.read([sample])[0]
-            change = (128 + _AMPLIFIED * (pixels.astype(int) - clean)).clip(0, 255).astype(np.uint8)
+            change = amplified(pixels, clean, _AMPLIFIED)
             recipe = attacked.manifest.recipe if attacked.manifest else None
             title = str(recipe.attack) if recipe else name
             pictures.append(picture(place, name, title, pixels))
             pictures.append(picture(place, f"{name}.change", f"{title}, change x{_AMPLIFIED}", change))
-        shown.append(Example(data.info.name, classes[sample.label], pictures, victim.id if victim else None))
+        truth = sample.id if sample.mask else classes[sample.label]
+        shown.append(Example(data.info.name, truth, pictures, victim.id if victim else None))
     return shown

@@ -39,7 +39,7 @@ def data_pin(name: str) -> Pins:
         dataset=data.info.name,
         images=len(test),
         pixels=split_digest(test),
-        labels=label_digest(data.info, [sample.label for sample in test]),
+        labels=label_digest(data.info, [sample.truth for sample in test]),
         recipe_hashes={
             key: board_request(spec, name, "test", pick_device("cpu")).recipe(data).hash for key, spec in specs.items()
         },

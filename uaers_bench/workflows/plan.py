@@ -1,14 +1,19 @@
 """Saying, before anything slow starts, what is missing and roughly how long it will take."""
 
+import math
 from collections.abc import Sequence
 
 from uaers_bench.core.catalogue.datasets import DatasetRow
 from uaers_bench.core.dataset import Sample, SplitName, select
 from uaers_bench.core.errors import UnavailableError, listing
 from uaers_bench.core.progress import say
+from uaers_bench.core.recipes import Precision
 from uaers_bench.data.store import StoredDataset, find_dataset
+from uaers_bench.runtime.device import pick_precision
 from uaers_bench.runtime.estimate import roughly, seconds_for
+from uaers_bench.training import quick
 from uaers_bench.workflows.datasets import catalogued, ensure_dataset
+from uaers_bench.workflows.fitting import check_fits
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.set_request import SetRequest
 
@@ -26,19 +31,26 @@ def prepare(
     max_minutes: float | None = None,
 ) -> tuple[StoredDataset, list[Sample]]:
     """Announce the work that `models` and `sets` need, then open the data set and select its images."""
-    data = find_dataset(dataset)
-    if data is None:
-        _announce(_from_nothing(catalogued(dataset), split, len(only) if only else limit, models, sets), max_minutes)
-        data = ensure_dataset(dataset)
-        return data, select(data.split(split), limit, only)
+    data, announced = find_dataset(dataset), False
+    if data is None and not (row := catalogued(dataset)).tiles:  # Only scenes have a size that is known beforehand.
+        _announce(_from_nothing(row, split, len(only) if only else limit, models, sets), max_minutes)
+        announced = True
+    data = data or ensure_dataset(dataset)
+    samples, steps = select(data.split(split), limit, only), Steps()
+    if announced:
+        return data, samples
 
-    samples, side, steps = select(data.split(split), limit, only), data.info.image_size, Steps()
-    todo = {request: count for request in sets if (count := request.missing(data, samples))}
+    def pixels(some: Sequence[Sample]) -> int:
+        return sum(math.prod(data.size(sample)) for sample in some)
+
+    todo = {request: missing for request in sets if (missing := request.missing(data, samples))}
+    for request, missing in todo.items():
+        check_fits(request, data, missing)
     for model in [*models, *(each for request in todo for each in request.surrogates)]:
-        if model.recipe and not model.trained_file(data).exists():
-            steps |= _training(model, len(model.samples(data)), side)
-    for request, count in todo.items():
-        steps |= _generating(request, count, side)
+        depths = [depth for depth in model.learning_depths if not model.trained_file(data, depth).exists()]
+        steps |= _training(model, depths, pixels(model.samples(data)) if depths else 0)
+    for request, missing in todo.items():
+        steps |= _generating(request, len(missing), pixels(missing))
     _announce(steps, max_minutes)
     return data, samples
 
@@ -46,34 +58,48 @@ def prepare(
 def _from_nothing(
     row: DatasetRow, split: SplitName, most: int | None, models: Sequence[ModelChoice], sets: Sequence[SetRequest]
 ) -> Steps:
-    steps = {f"draw the {row.name} data set": 0.0}
+    steps, area = {f"draw the {row.name} data set": 0.0}, row.image_size**2
     if row.archive:
         what = f"download {row.name} (about {row.archive.gigabytes} GB), at {_DOWNLOAD_MEGABYTES_PER_SECOND} MB/s"
         steps = {what: row.archive.gigabytes * 1000 / _DOWNLOAD_MEGABYTES_PER_SECOND}
     for model in [*models, *(each for request in sets for each in request.surrogates)]:
-        steps |= _training(model, min(model.limit or row.train_size, row.train_size), row.image_size)
+        steps |= _training(model, model.learning_depths, min(model.limit or row.train_size, row.train_size) * area)
     size = {"train": row.train_size, "val": row.train_size // 5}.get(split, row.test_size)
     for request in sets:
-        steps |= _generating(request, min(most or size, size), row.image_size)
+        steps |= _generating(request, count := min(most or size, size), count * area)
     return steps
 
 
-def _training(model: ModelChoice, count: int, side: int) -> Steps:
-    if not model.recipe or not model.settings:
-        return {}
-    work = count * model.settings.epochs * model.recipe.passes * model.gmacs(side)
-    return {f"train {model.spec.name} by the {model.recipe.name} recipe": seconds_for(work, model.device)}
+def _training(model: ModelChoice, depths: Sequence[int], pixels: int) -> Steps:
+    steps = Steps()
+    for depth in depths:
+        precision: Precision = pick_precision("auto", model.device) if model.spec.ours else "fp32"
+        if depth:
+            defense = model.defenses[-depth]
+            what = f"train {defense.choice} for {model.spec.name}"
+            work = defense.settings.epochs * defense.row.passes * model.gmacs(pixels)
+        else:
+            assert model.recipe
+            assert model.settings
+            name, settings = model.recipe.name, model.settings
+            what = f"train {model.spec.name} by the {name} recipe"
+            seen = (
+                settings.steps * settings.batch_size * settings.crop**2 if settings.steps else settings.epochs * pixels
+            )
+            work = quick.GMACS if name == "quick" and not settings.steps else model.recipe.passes * model.gmacs(seen)
+            precision = "fp32" if name in ("probe", "paper") else precision
+        steps[what] = seconds_for(work, model.device, precision)
+    return steps
 
 
-def _generating(request: SetRequest, count: int, side: int) -> Steps:
+def _generating(request: SetRequest, count: int, pixels: int) -> Steps:
     passes = 2 * request.settings.passes + 1  # Forward and back, and one to score.
     what = (
         f"generate {count:,} {request.row.choice(request.settings)} images from "
-        f"{' + '.join(each.spec.name for each in request.surrogates)}, "
-        f"on {request.device} in {request.precision}"
+        f"{' + '.join(each.spec.name for each in request.surrogates)}, on {request.device} in {request.precision}"
     )
-    gmacs = sum(each.gmacs(side) for each in request.surrogates)
-    return {what: seconds_for(count * passes * gmacs, request.device, request.precision)}
+    work = passes * sum(each.gmacs(pixels) for each in request.surrogates)
+    return {what: seconds_for(work, request.device, request.precision)}
 
 
 def _announce(steps: Steps, max_minutes: float | None) -> None:

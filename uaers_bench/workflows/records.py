@@ -2,12 +2,15 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
+from typing import Any
 
 from uaers_bench.board.config import BoardDataset
-from uaers_bench.core.dataset import Sample, SplitName, split_digest
+from uaers_bench.core.counting import counting
+from uaers_bench.core.dataset import Answer, SplitName, split_digest
 from uaers_bench.core.recipes import ModelIdentity, pixel_hash
-from uaers_bench.core.results import ABSENT, Result, SetRecord
+from uaers_bench.core.results import Result, SetRecord, WorstCase
 from uaers_bench.data.set_reader import AdversarialSet
 from uaers_bench.data.store import StoredDataset
 
@@ -27,20 +30,34 @@ def describe_set(attacked: AdversarialSet, board: BoardDataset) -> SetRecord:
     )
 
 
+@dataclass(frozen=True)
+class Answered:
+    """One run's answers by image id: on the clean images, on each set, and any worst cases by the sets they cover."""
+
+    clean: Mapping[str, Answer]
+    sets: Sequence[Mapping[str, Answer]]
+    worst_cases: Mapping[tuple[str, ...], Mapping[str, Answer]] = field(default_factory=dict)
+
+
 def make_result(
     model: ModelIdentity,
     data: StoredDataset,
     split: SplitName,
-    clean: Mapping[str, int],
-    sets: Sequence[tuple[SetRecord, Mapping[str, int]]],
+    sets: Sequence[SetRecord],
+    runs: Sequence[Answered],
     *,
     seed: int = 0,
     parameters: int | None = None,
     randomised: bool = False,
     device: str | None = None,
 ) -> Result:
-    """Line up predictions by image id. Without a `device`, they were made elsewhere."""
-    samples: list[Sample] = [sample for sample in data.split(split) if sample.id in clean]
+    """Line up the answers of one run for each seed. Without a `device`, they were made elsewhere."""
+    (first, *repeats), absent = runs, counting(data.info).absent
+    samples = [sample for sample in data.split(split) if sample.id in first.clean]
+
+    def lined(answers: Mapping[str, Answer]) -> Any:
+        return tuple(answers.get(sample.id, absent) for sample in samples)
+
     environment = {"uaers-bench": version("uaers-bench")}
     if device:
         environment |= {name: version(name) for name in ("torch", "torchvision", "timm")}
@@ -55,19 +72,23 @@ def make_result(
         split_digest=split_digest(data.split(split)),
         seed=seed,
         environment=environment,
-        labels=tuple(sample.label for sample in samples),
-        clean=tuple(clean[sample.id] for sample in samples),
+        labels=lined({sample.id: sample.truth for sample in samples}),
+        clean=lined(first.clean),
+        clean_repeats=tuple(lined(run.clean) for run in repeats),
         sets=tuple(
-            record.model_copy(update={"predictions": tuple(classes.get(each.id, ABSENT) for each in samples)})
-            for record, classes in sets
+            record.model_copy(
+                update={"predictions": lined(first.sets[at]), "repeats": tuple(lined(run.sets[at]) for run in repeats)}
+            )
+            for at, record in enumerate(sets)
         ),
+        worst_cases=tuple(WorstCase(sets=group, predictions=lined(each)) for group, each in first.worst_cases.items()),
     )
 
 
 def chance_warnings(result: Result) -> list[str]:
     """Hint at the usual causes of a clean accuracy near chance."""
     chance = 1 / result.dataset.num_classes
-    accuracy = sum(map(int.__eq__, result.labels, result.clean)) / len(result.labels)
+    accuracy = counting(result.dataset).accuracy(result.labels, result.clean) / 100
     if accuracy >= chance + _NEAR_CHANCE * (1 - chance):
         return []
     first = ", ".join(result.dataset.classes[:3])

@@ -2,23 +2,24 @@
 
 import datetime
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
 
-from uaers_bench.board.config import BoardDataset
+from uaers_bench.board.config import BoardDataset, label_digest
 from uaers_bench.board.reruns import RerunRecord, record_path
 from uaers_bench.board.saved import SavedResult
 from uaers_bench.board.submission import Submission
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.datasets import DATASETS
-from uaers_bench.core.comparison import chance_of_difference
+from uaers_bench.core.counting import Answers, counting
 from uaers_bench.core.dataset import Sample, split_digest
 from uaers_bench.core.errors import UaersError, UnavailableError
 from uaers_bench.core.hashing import derive_seed
+from uaers_bench.core.scores import Scoring
 from uaers_bench.core.verdicts import Comparison, Rerun
 from uaers_bench.data.manifest import stored_sets
 from uaers_bench.data.set_reader import AdversarialSet, open_set
@@ -35,6 +36,7 @@ from uaers_bench.workflows.set_making import fill
 SIGNIFICANCE = 0.01
 _TIE = 1e-3  # Logits this close, relative to the larger, can swap places by float rounding.
 _MOST_TIES = 0.02
+_MOST_PIXELS = 1e-3  # The share that float rounding may move in a confusion matrix.
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class _Rerunning:
         shuffled = sorted(range(len(test)), key=lambda at: derive_seed(options.seed, "rerun", test[at].id))
         self.places = sorted(shuffled[: options.limit])
         self.samples = [test[at] for at in self.places]
-        self.labels = np.array([sample.label for sample in self.samples])
+        self.labels = np.array([sample.truth for sample in self.samples])
 
     def _same_data(self) -> StoredDataset:
         name = self.saved.dataset.name
@@ -88,7 +90,9 @@ class _Rerunning:
         data, test = prepare(name, "test", None, None, max_minutes=self.options.max_minutes)
         if split_digest(test) != self.saved.split_digest:
             raise UnavailableError(f"The store's {name} is not the copy that it was scored on.")
-        if (tuple(sample.label for sample in test), data.info) != (self.saved.labels, self.saved.dataset):
+        if label_digest(data.info, [each.truth for each in test]) != label_digest(
+            self.saved.dataset, self.saved.labels
+        ):
             raise UaersError(f"Its labels are not those of {name}.")
         return data
 
@@ -99,12 +103,13 @@ class _Rerunning:
         choice = ModelChoice(self.submission.folder.resolve(), saved.dataset.name, self.device, weights=weights)
         sets, lacking = self._sets(choice)
         predictor = Predictor(choice, self.data, options.seed, options.batch_size)
-        if choice.identity(self.data).training != saved.model.training:
-            raise UaersError("It is not trained here as its result says that it was.")
-        ours = predictor.result("test", self.samples, list(sets.values()), self.board)
+        model = choice.identity(self.data)
+        if (model.training, model.defenses) != (saved.model.training, saved.model.defenses):
+            raise UaersError("It is not trained or defended here as its result says that it was.")
+        ours = predictor.result("test", self.samples, list(sets.values()), self.board, repeat=False)
         if ours.parameters != saved.parameters:
             raise UaersError(f"It has {ours.parameters} parameters, and its result says {saved.parameters}.")
-        repeatable = not (saved.model.training or saved.randomised or self.submission.meta.randomised)
+        repeatable = not (choice.learning_depths or saved.randomised or self.submission.meta.randomised)
 
         comparisons = [
             self._compare("clean", saved.clean, ours.clean, (predictor, self.data.read) if repeatable else None)
@@ -114,6 +119,9 @@ class _Rerunning:
             same = repeatable and attacked.manifest and attacked.manifest.pixel_hash == theirs[name].pixel_hash
             exact = (predictor, attacked.read) if same else None
             comparisons.append(self._compare(name, theirs[name].predictions, record.predictions, exact))
+
+        if self.data.info.dense:  # A worst case does not follow from the sets' matrices, so it needs a check too.
+            comparisons += self._worst_cases(predictor, sets)
 
         differing = [each.name for each in comparisons if not each.agrees]
         failure = f"The model does not give the saved predictions on {', '.join(differing)}."
@@ -157,31 +165,43 @@ class _Rerunning:
         chosen.prepare(None, ids, [choice], self.options.max_minutes)
         sets = dict(zip(names, chosen.open(self.data, self.samples, self.options.batch_size), strict=True))
         for name, attacked in sets.items():
-            if not attacked.manifest or self.board.name_of(attacked.manifest, dataset) != name or attacked.notes:
+            if (
+                not attacked.manifest
+                or self.board.name_of(attacked.manifest, dataset, self.data.info.task) != name
+                or attacked.notes
+            ):
                 raise UnavailableError(f"The set {attacked.folder} is not the board's {name}, or is not whole.")
         return sets, lacking
 
-    def _compare(
-        self, name: str, saved: Sequence[int], rerun: Sequence[int], exact: tuple[Predictor, Reader] | None
-    ) -> Comparison:
-        theirs, ours = np.array(saved)[self.places], np.array(rerun)
-        differing = np.flatnonzero(theirs != ours)
+    def _worst_cases(self, predictor: Predictor, sets: dict[str, AdversarialSet]) -> Iterator[Comparison]:
+        for worst in self.saved.worst_cases:
+            names = [each.name for each in self.saved.sets if each.pixel_hash in worst.sets]
+            if sets.keys() >= set(names):
+                ours = predictor.result("test", self.samples, [sets[name] for name in names], self.board, repeat=False)
+                if (again := Scoring(ours).worst_case(ours.sets)) is not None:
+                    yield self._compare(f"the worst case of {', '.join(names)}", worst.predictions, again, None)
+
+    def _compare(self, name: str, saved: Answers, rerun: Answers, exact: tuple[Predictor, Reader] | None) -> Comparison:
+        theirs, ours, task = np.array(saved)[self.places], np.array(rerun), counting(self.data.info)
+        differing = np.flatnonzero((theirs != ours).reshape(len(ours), -1).any(1))
         p_value = None
-        if exact:
+        if exact and self.data.info.dense:
+            agrees = np.abs(theirs - ours).sum() <= _MOST_PIXELS * self.labels.sum()
+        elif exact:
             ties = (_is_tie(*exact, self.samples[at], theirs[at]) for at in differing)
             agrees = len(differing) <= max(1, _MOST_TIES * len(ours)) and all(ties)
         else:
-            p_value = chance_of_difference(theirs == self.labels, ours == self.labels, self.board.regeneration_margin)
+            p_value = task.chance_of_difference(self.labels, theirs, ours, self.board.regeneration_margin)
             agrees = p_value >= SIGNIFICANCE
         return Comparison(
             name=name,
             method="exact" if exact else "statistical",
             n=len(ours),
-            saved_oa=100 * float((theirs == self.labels).mean()),
-            rerun_oa=100 * float((ours == self.labels).mean()),
+            saved_oa=task.accuracy(self.labels, theirs),
+            rerun_oa=task.accuracy(self.labels, ours),
             differing=len(differing),
             p_value=p_value,
-            agrees=agrees,
+            agrees=bool(agrees),
         )
 
     def _fresh(self, predictor: Predictor) -> list[Comparison]:
@@ -190,14 +210,15 @@ class _Rerunning:
         for each in self.saved.sets:
             if not (spec := self.board.sets.get(each.name)):
                 continue
-            params = spec.params | ({"virtual": "built"} if ATTACKS[spec.attack].virtual else {})
+            mixes = ATTACKS[spec.attack_for(self.data.info.task)].virtual and self.data.index.train
+            params = spec.params | ({"virtual": "built"} if mixes else {})
             spec = spec.model_copy(update={"params": params, "seed": derive_seed(self.options.seed, "fresh")})
             request = board_request(spec, self.saved.dataset.name, "test", self.device)
             with tempfile.TemporaryDirectory() as scratch:
                 request.out = Path(scratch)
                 fill(request, self.data, self.samples, self.options.batch_size)
                 attacked = open_set(request.out, self.data, "test", self.samples)
-                (record,) = predictor.result("test", self.samples, [attacked], self.board).sets
+                (record,) = predictor.result("test", self.samples, [attacked], self.board, repeat=False).sets
             comparisons.append(self._compare(each.name, each.predictions, record.predictions, None))
         return comparisons
 

@@ -8,12 +8,13 @@ from uaers_bench.board.config import BOARD_FILE, BoardDataset
 from uaers_bench.board.saved import save_result
 from uaers_bench.board.scaffold import write_metadata
 from uaers_bench.board.submission import METADATA_FILE, Submission
-from uaers_bench.core.dataset import split_digest
+from uaers_bench.core.counting import present
+from uaers_bench.core.dataset import DatasetInfo, split_digest
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.progress import say
 from uaers_bench.core.recipes import ModelIdentity
 from uaers_bench.core.registry import MODEL_FILE, SUBMISSIONS
-from uaers_bench.core.results import ABSENT, Result
+from uaers_bench.core.results import Result
 from uaers_bench.data.store import StoredDataset
 from uaers_bench.workflows.model_choice import ModelChoice
 
@@ -21,7 +22,7 @@ from uaers_bench.workflows.model_choice import ModelChoice
 def check_data(data: StoredDataset, board: BoardDataset) -> None:
     """Refuse a copy of a data set that is not the one on the board."""
     test = data.split("test")
-    if faults := board.departures(data.info, [sample.label for sample in test], split_digest(test)):
+    if faults := board.departures(data.info, [sample.truth for sample in test], split_digest(test)):
         raise UaersError(
             f"This store's {data.info.name} is not the one that {BOARD_FILE} pins: {'; '.join(faults)}. "
             "Import a lossless copy with the authors' lists, and --replace."
@@ -32,6 +33,11 @@ def submission_for(choice: ModelChoice, data: StoredDataset) -> Submission:
     """Find the model's folder. A built-in, or a lone model file, gets one on its first save."""
     spec, model = choice.spec, choice.identity(data)
     folder = spec.submission.folder if spec.submission else SUBMISSIONS / choice.entry_name
+    if not spec.submission and (own := [each.row.name for each in choice.defenses if each.row.own]):
+        raise UaersError(
+            f"--save needs the code of {own[0]} where others can run it. Start a submission with `uaers-bench new`, "
+            f"put the file in its folder, and name it under `defenses` in {METADATA_FILE}."
+        )
     if not spec.ours and not spec.submission:
         if not spec.sources or folder.exists():
             raise UaersError(
@@ -47,13 +53,14 @@ def submission_for(choice: ModelChoice, data: StoredDataset) -> Submission:
             folder,
             network=spec.name if spec.ours else None,
             recipe=choice.recipe.name if choice.recipe else None,
+            defenses=[each.text for each in choice.defenses],
             weights=(data.info.name, model.weights) if model.weights else None,
         )
         say(f"Wrote {folder / METADATA_FILE}. Fill in who made the model, and what it was trained on.")
-    return _described(Submission.read(folder), model, data.info.name)
+    return _described(Submission.read(folder), model, data.info)
 
 
-def submission_for_predictions(model: ModelIdentity, dataset: str) -> Submission:
+def submission_for_predictions(model: ModelIdentity, dataset: DatasetInfo) -> Submission:
     """Find the folder of a model that runs elsewhere."""
     folder = SUBMISSIONS / model.name
     if not folder.exists():
@@ -63,7 +70,7 @@ def submission_for_predictions(model: ModelIdentity, dataset: str) -> Submission
     return _described(submission, model, dataset)
 
 
-def _described(submission: Submission, model: ModelIdentity, dataset: str) -> Submission:
+def _described(submission: Submission, model: ModelIdentity, dataset: DatasetInfo) -> Submission:
     if faults := model_faults(submission, model, dataset):
         raise UaersError(f"This model cannot be saved in {submission.folder}: {'; '.join(faults)}.")
     return submission
@@ -73,7 +80,9 @@ def save(submission: Submission, result: Result, board: BoardDataset) -> tuple[s
     """Save the board's complete sets under the board's names. Return the file, and notes on the other sets."""
     kept, others = {}, []
     for each in result.sets:
-        name = None if ABSENT in each.predictions else board.name_of(each, result.dataset.name)
+        name = (
+            board.name_of(each, result.dataset.name, result.dataset.task) if present(each.predictions).all() else None
+        )
         if name is None or name in kept:
             others.append(each.name)
         else:

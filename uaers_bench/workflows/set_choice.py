@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from uaers_bench.board.config import SUITE, BoardSet, hub_repo, read_board
+from uaers_bench.core.attack_registry import OWN_ATTACKS
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.dataset import Sample, SplitName
 from uaers_bench.core.errors import UaersError, UnavailableError, unknown
@@ -25,7 +26,7 @@ from uaers_bench.workflows.set_request import SetRequest, choose_surrogates
 def board_request(spec: BoardSet, dataset: str, split: SplitName, device: torch.device) -> SetRequest:
     """Ask for one of the board's sets."""
     surrogates = choose_surrogates(dataset, split, device, spec.surrogate)
-    return SetRequest(spec.attack, surrogates, split, params=spec.params, seed=spec.seed)
+    return SetRequest(spec.attack_for(surrogates[0].task), surrogates, split, params=spec.params, seed=spec.seed)
 
 
 class ChosenSets:
@@ -48,6 +49,8 @@ class ChosenSets:
         if name == SUITE and not self.board.suite:
             raise UaersError(f"The board defines no suite for {self.dataset}.")
         specs = {attack: BoardSet(attack=attack) for attack in ATTACKS} | self.board.sets
+        if name not in specs and name in (*OWN_ATTACKS.registered, *(each.name for each in OWN_ATTACKS.plugins())):
+            return [SetRequest(str(name), choose_surrogates(self.dataset, self.split, self.device), self.split)]
         if name == SUITE or name in specs:
             names = self.board.suite if name == SUITE else [str(name)]
             return [board_request(specs[each], self.dataset, self.split, self.device) for each in names]
@@ -98,6 +101,12 @@ class ChosenSets:
             if manifest.released
         ]
         return max(copies)[-1] if copies else None
+
+    def open_one(self, data: StoredDataset, samples: Sequence[Sample]) -> AdversarialSet:
+        """Open the set of a name that must stand for only one."""
+        if len(self._wanted) > 1:
+            raise UaersError(f"{SUITE} stands for several sets. Name one of: {', '.join(self.board.suite)}.")
+        return self.open(data, samples)[0]
 
     def open(
         self, data: StoredDataset, samples: Sequence[Sample], batch_size: int | None = None

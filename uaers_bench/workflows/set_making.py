@@ -8,7 +8,7 @@ import torch
 
 from uaers_bench.attacks.context import AddIns
 from uaers_bench.attacks.loop import Attack
-from uaers_bench.attacks.surrogate import Ensemble, FastSurrogate, Surrogate
+from uaers_bench.attacks.surrogate import Ensemble, surrogate_for
 from uaers_bench.core.background import ahead, behind
 from uaers_bench.core.dataset import Sample
 from uaers_bench.core.hashing import derive_seed
@@ -17,7 +17,6 @@ from uaers_bench.data.images import Pixels
 from uaers_bench.data.manifest import measure
 from uaers_bench.data.set_writer import SetWriter, flush, holding
 from uaers_bench.data.store import StoredDataset
-from uaers_bench.models.classifier import Classifier
 from uaers_bench.models.user_code import OutOfMemoryError, blaming
 from uaers_bench.runtime.device import DTYPES, pick_batch_size, views_per_pass
 from uaers_bench.runtime.memory import reusing_memory
@@ -52,35 +51,32 @@ class _Maker:
 
     def __init__(self, request: SetRequest, data: StoredDataset, batch_size: int | None, stack: ExitStack) -> None:
         self.request, self.data, self.device = request, data, request.device
-        self.scorers = [each.scorer(data, batch_size) for each in request.surrogates]
-        self.culprit = f"The attack {request.row.name} on {' + '.join(each.name for each in self.scorers)}"
-        for context in (*(evaluating(each.model) for each in self.scorers), true_float32(self.device)):
+        dense, dtype, choices = data.info.dense, DTYPES[request.precision], request.surrogates
+        self.culprit = f"The attack {request.row.name} on {' + '.join(each.spec.name for each in choices)}"
+        # Scoring a segmentation in windows would take as long as attacking it.
+        self.scorers = [] if dense else [each.scorer(data, batch_size) for each in choices]
+        members = [
+            surrogate_for(each.load(data, batch_size), each.ours, taps, dtype, self.device)
+            for each, taps in zip(choices, request.taps, strict=True)
+        ]
+        for context in (*(evaluating(each.model) for each in members), true_float32(self.device), reusing_memory()):
             stack.enter_context(context)
-        stack.enter_context(reusing_memory())
 
         side, virtual = data.info.image_size, request.virtual(data)
-        most = max(1, views_per_pass(self.device, side, request.precision) // len(self.scorers))
+        most = max(1, views_per_pass(self.device, side, request.precision) // len(members))
         self.size = pick_batch_size(batch_size, self.device, side, request.precision, request.settings.views_per_step)
-        surrogates = Ensemble(list(self._surrogates()))
+        if dense:  # The images are large, and differ in size.
+            self.size = most = 1
         with blaming(self.culprit), seeded(request.seed, "virtual", device=self.device):
             self.attack = Attack(
                 request.row,
                 request.settings,
-                surrogates,
+                Ensemble(members, dense),
                 self.device,
                 virtual=None if virtual is None else to_images(virtual[None], self.device),
                 add_ins=self._add_ins(),
                 most_views=most,
             )
-
-    def _surrogates(self) -> Iterator[Surrogate]:
-        dtype = DTYPES[self.request.precision]
-        for choice, scorer, taps in zip(self.request.surrogates, self.scorers, self.request.taps, strict=True):
-            model = choice.load(self.data)
-            if choice.spec.ours and isinstance(model, Classifier):
-                yield FastSurrogate(model, taps, dtype, self.device)
-            else:
-                yield Surrogate(scorer.model, taps, dtype)
 
     def _add_ins(self) -> AddIns | None:
         if not (pool := self.request.add_ins(self.data)):
@@ -116,15 +112,15 @@ class _Maker:
 
     def _perturb(self, batch: Sequence[Sample], clean: Pixels) -> list[tuple[Pixels, Outcome]]:
         seed, images = self.request.seed, to_images(clean, self.device)
-        labels = torch.tensor([sample.label for sample in batch])
+        labels = torch.from_numpy(self.data.truth(batch))
         seeds = [derive_seed(seed, "attack", sample.id) for sample in batch]
         with blaming(self.culprit), seeded(seed, batch[0].id, device=self.device):
-            perturbation = self.attack(images, to_device(labels, self.device), seeds)
+            perturbation = self.attack(images, to_device(labels, self.device).long(), seeds)
         perturbation.check()
-        pixels = to_pixels(images + perturbation.levels / 255)
-        logits = []
+        pixels, logits = to_pixels(images + perturbation.levels / 255), []
         for scorer in self.scorers:
             with scorer.running(seed, batch[0].id):
                 logits.append(scorer.logits(pixels))
-        fooled, flat = (torch.stack(logits).sum(0).argmax(1) != labels).tolist(), (perturbation.steepest == 0).tolist()
+        fooled = (torch.stack(logits).sum(0).argmax(1) != labels).tolist() if logits else [None] * len(batch)
+        flat = (perturbation.steepest == 0).tolist()
         return [(pixels[at], {"fooled": fooled[at], "zero_gradient": flat[at]}) for at in range(len(batch))]

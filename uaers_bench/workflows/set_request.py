@@ -17,7 +17,7 @@ from uaers_bench.core.recipes import Manifest, SetRecipe
 from uaers_bench.data.images import Pixels, pixel_digest
 from uaers_bench.data.manifest import empty_manifest, present, stored_sets
 from uaers_bench.data.set_writer import check_folder
-from uaers_bench.data.store import StoredDataset
+from uaers_bench.data.store import StoredDataset, task_of
 from uaers_bench.data.virtual import virtual_pixels
 from uaers_bench.models.resolve import ModelRef
 from uaers_bench.runtime.device import PrecisionChoice, pick_precision
@@ -41,7 +41,7 @@ def choose_surrogates(
     recipe: str | None = None,
 ) -> list[ModelChoice]:
     """Pair surrogates with their weights. Without any, take the data set's standard one."""
-    names, files = as_list(models) or [standard_surrogate(dataset.lower())], as_list(weights)
+    names, files = as_list(models) or [standard_surrogate(dataset.lower(), task_of(dataset))], as_list(weights)
     if files and len(files) != len(names):
         raise UaersError(f"Give --weights once for each of the {len(names)} surrogate(s), in their order.")
     return [
@@ -65,14 +65,14 @@ class SetRequest:
         precision: PrecisionChoice = "auto",
         out: PathLike | None = None,
     ) -> None:
-        self.row = resolve_attack(attack)
+        self.row = resolve_attack(attack).for_task(surrogates[0].task)
         self.settings = self.row.configure(params or {}, epsilon=epsilon)
         self.surrogates = sorted(surrogates, key=lambda each: each.spec.name)  # Their order changes nothing.
         specs = [each.spec for each in self.surrogates]
         self.taps = [feature_layers(self.row, self.settings, spec.feature_layer, spec.name) for spec in specs]
         self.split, self.seed, self.device = split, seed, surrogates[0].device
         # Nothing says that a user's model still works below float32, so only they can ask for that.
-        exact = self.row.float32 or not all(spec.ours for spec in specs)
+        exact = self.row.float32 or not all(each.ours for each in surrogates)
         self.precision = pick_precision("fp32" if precision == "auto" and exact else precision, self.device)
         self.out = Path(out).expanduser() if out else None
         self._recipe: SetRecipe | None = None
@@ -103,11 +103,11 @@ class SetRequest:
     def folder(self, data: StoredDataset) -> Path:
         return self.out or in_store("sets", data.info.name, self.empty_manifest(data).name)
 
-    def missing(self, data: StoredDataset, samples: Sequence[Sample]) -> int:
-        """Count the images that are still to be made."""
+    def missing(self, data: StoredDataset, samples: Sequence[Sample]) -> list[Sample]:
+        """List the images that are still to be made."""
         folder = self.folder(data)
         done = present(folder, check_folder(folder, self.empty_manifest(data)))
-        return sum(sample.id not in done for sample in samples)
+        return [sample for sample in samples if sample.id not in done]
 
     def adopt(self, data: StoredDataset, samples: Sequence[Sample]) -> None:
         """Any copy of a recipe attacks as strongly, so take the stored one that has the most of `samples`."""

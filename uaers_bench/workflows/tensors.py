@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.dataset import DatasetInfo, Sample, SplitName
-from uaers_bench.core.errors import UaersError, look_up
+from uaers_bench.core.errors import look_up
 from uaers_bench.core.progress import say
+from uaers_bench.data.store import StoredDataset
 from uaers_bench.data.virtual import virtual_pixels
 from uaers_bench.models.predict import Reader
 from uaers_bench.runtime.device import pick_device
@@ -22,12 +24,16 @@ _CPU = pick_device("cpu")
 
 
 @dataclass(frozen=True)
-class Scenes(Dataset[tuple[Tensor, int]]):
-    """Pairs of a float `[3, H, W]` image in [0, 1] and its class index."""
+class Scenes(Dataset[tuple[Tensor, int | Tensor]]):
+    """Pairs of a float `[3, H, W]` image in [0, 1] and its class index, or its `[H, W]` mask with 255 for no label."""
 
-    info: DatasetInfo
+    data: StoredDataset
     samples: Sequence[Sample]
     read: Reader
+
+    @property
+    def info(self) -> DatasetInfo:
+        return self.data.info
 
     @property
     def ids(self) -> list[str]:
@@ -36,9 +42,10 @@ class Scenes(Dataset[tuple[Tensor, int]]):
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+    def __getitem__(self, index: int) -> tuple[Tensor, int | Tensor]:
         sample = self.samples[index]
-        return to_images(self.read([sample]), _CPU)[0], sample.label
+        label = torch.from_numpy(self.data.mask(sample)).long() if sample.mask else sample.label
+        return to_images(self.read([sample]), _CPU)[0], label
 
 
 def load_dataset(
@@ -64,13 +71,11 @@ def load_dataset(
         kept = frozenset(data.training_samples(hold_out_val=True))
         samples = [sample for sample in samples if sample in kept]
     if chosen is None:
-        return Scenes(data.info, samples, data.read)
-    attacked, *others = chosen.open(data, samples)
-    if others:
-        raise UaersError(f"{set} stands for several sets. Name one of them.")
+        return Scenes(data, samples, data.read)
+    attacked = chosen.open_one(data, samples)
     for note in attacked.notes:
         say(note)
-    return Scenes(data.info, [sample for sample in samples if sample.id in attacked.files], attacked.read)
+    return Scenes(data, [sample for sample in samples if sample.id in attacked.files], attacked.read)
 
 
 def virtual_image(

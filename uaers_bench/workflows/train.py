@@ -1,19 +1,23 @@
 """`train`: train a model by a recipe, and keep its weights."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from uaers_bench.board.config import BoardDataset
 from uaers_bench.core.errors import UaersError
 from uaers_bench.core.files import atomic
 from uaers_bench.core.hashing import file_digest
 from uaers_bench.core.schema import Frozen
+from uaers_bench.core.scores import score
 from uaers_bench.models.resolve import ModelRef
 from uaers_bench.models.weights import SUFFIX
-from uaers_bench.runtime.device import pick_batch_size, pick_device
+from uaers_bench.runtime.device import pick_device
 from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.plan import prepare
+from uaers_bench.workflows.scoring import Predictor
+from uaers_bench.workflows.set_request import as_list
 
 
 class TrainingSummary(Frozen):
@@ -28,6 +32,7 @@ class TrainingSummary(Frozen):
     sha256: str
     reused: bool  # Whether the store already had these weights.
     val_oa: float | None  # In percent, if the val fold was held out.
+    val_mf1: float | None
 
 
 def train(
@@ -35,6 +40,8 @@ def train(
     *,
     recipe: str | None = None,
     params: Mapping[str, object] | None = None,
+    defenses: str | Sequence[str] = (),
+    weights: PathLike | None = None,
     out: PathLike | None = None,
     hold_out_val: bool = False,
     dataset: str = "ucm",
@@ -49,6 +56,8 @@ def train(
         model: As for `evaluate`. A live module is copied, not changed.
         recipe: A name from `list_recipes`; by default the model's own.
         params: Settings of the recipe, such as `{"epochs": 2}`.
+        defenses: Put around the model. Those that learn are trained after it.
+        weights: Of the model, if only its defences are to be trained.
         out: A new `.safetensors` file to hold a copy.
         hold_out_val: Leave the val fold out, and report the accuracy on it.
         dataset: The data set, fetched if it is missing.
@@ -60,17 +69,29 @@ def train(
     target = Path(out).expanduser() if out else None
     if target and target.suffix != SUFFIX:
         raise UaersError(f"Weights are saved as safetensors. End the name {target} with {SUFFIX}.")
-    on = pick_device(device)
     choice = ModelChoice(
-        model, dataset, on, recipe=recipe, params=params, seed=seed, hold_out_val=hold_out_val, limit=limit
+        model,
+        dataset,
+        pick_device(device),
+        weights=weights,
+        recipe=recipe,
+        defenses=as_list(defenses),
+        params=params,
+        seed=seed,
+        hold_out_val=hold_out_val,
+        limit=limit,
     )
-    if not choice.recipe or not choice.settings:
-        raise UaersError(f"{choice.spec.name} has no recipe of its own. Choose one with --recipe.")
-    if "batch_size" in choice.recipe.applicable:
+    if not choice.learning_depths or (params and not choice.recipe):
+        cause = "is trained by no recipe" if weights else "has no recipe of its own"
+        raise UaersError(f"{choice.spec.name} {cause}. Choose one with --recipe, or a --defense that learns.")
+    depth = choice.learning_depths[-1]
+    if depth and target:
+        raise UaersError("A defence's weights stay in the store, where --defense finds them. Leave --out out.")
+    if not depth and choice.recipe and "batch_size" in choice.recipe.applicable:
         choice.settings = choice.recipe.configure(choice.params, batch_size=batch_size)
 
-    data, _ = prepare(dataset, "train", None, None, models=[choice])
-    stored = choice.trained_file(data)
+    data, _ = prepare(dataset, "val" if hold_out_val else "train", None, None, models=[choice])
+    stored = choice.trained_file(data, depth)
     reused = stored.exists()
     if target and target.exists() and not (reused and file_digest(target) == file_digest(stored)):
         raise UaersError(f"{target} exists and holds other weights. Choose another name, or delete it.")
@@ -79,19 +100,22 @@ def train(
         with atomic(target) as scratch:
             shutil.copyfile(stored, scratch)
 
-    val_oa = None
+    val = None
     if hold_out_val:
-        val, size = data.split("val"), pick_batch_size(batch_size, on, data.info.image_size)
-        classes = choice.scorer(data).predict(data.read, val, size, seed, "val").classes
-        val_oa = 100 * sum(classes[sample.id] == sample.label for sample in val) / len(val)
+        predictor = Predictor(choice, data, seed, batch_size)
+        val = score(predictor.result("val", data.split("val"), [], BoardDataset(), repeat=False)).clean
+    identity = choice.identity(data)
+    training = identity.defenses[-depth].training if depth else identity.training
+    assert training
     return TrainingSummary(
         model=choice.spec.name,
         dataset=data.info.name,
         synthetic=data.info.synthetic,
-        recipe=str(choice.recipe.choice(choice.settings)),
+        recipe=str(training.recipe),
         n=len(choice.samples(data)),
         weights=str(target or stored),
         sha256=file_digest(stored),
         reused=reused,
-        val_oa=val_oa,
+        val_oa=val.oa if val else None,
+        val_mf1=val.mf1 if val else None,
     )

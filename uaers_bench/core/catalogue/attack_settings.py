@@ -16,6 +16,7 @@ class AttackSettings(Frozen):
     epsilon: Size
     alpha: Size | None = None  # The step size; None takes the attack's share of epsilon.
     steps: int = Field(default=1, ge=1, le=10_000)
+    anneal: bool = False  # Whether the step size falls linearly over the run.
     momentum: float = Field(default=0, ge=0, le=10)
     kernel: int = Field(default=1, ge=1, le=63)  # The side of the Gaussian that smooths the gradient.
     sigma: float = Field(default=1, gt=0)

@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from uaers_bench.core.catalogue.attack_settings import AUGMENTATION_SETTINGS, LOSS_SETTINGS, AttackSettings, Settings
 from uaers_bench.core.catalogue.rows import Row
+from uaers_bench.core.catalogue.tasks import TaskName
+from uaers_bench.core.errors import UaersError
 
-STANDARD_ATTACK = "mixcut"
+SHRINK = 0.9  # The UAE-RS scripts attack a segmentation image at this size.
 UAE_RS, ADMIX, LIN = "Xu & Ghamisi 2022", "Wang et al. 2021", "Lin et al. 2020"
 
 Part = str | Callable[..., Any]
 """The name of one of our parts, or a user's function."""
+
+_MOVES = "moves pixels away from their labels"
+_NOT_FOR_SEGMENTATION = {
+    "lbfgs": "aims at one wrong class for the whole image",
+    "add-in": "adds in images of another class, and these images have no one class",
+    "diverse": _MOVES,
+    "shuffle": _MOVES,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +44,19 @@ class AttackRow(Row[AttackSettings]):
     def taps(self) -> bool:
         """Whether it reads a feature layer."""
         return "feature_layer" in self.applicable
+
+    def for_task(self, task: TaskName) -> Self:
+        """Return the attack as it is for a task, or say why it has no meaning there."""
+        if task == "classification":
+            return self
+        for part in (self.function, self.loss, *self.augmentations):
+            if reason := _NOT_FOR_SEGMENTATION.get(str(part)):
+                raise UaersError(f"{self.name} has no meaning for segmentation: it {reason}. Try mixup or mifgsm.")
+        if "fade" not in self.augmentations:
+            return self
+        # The UAE-RS scripts make no scaled copies of a segmentation image.
+        defaults = self.defaults.model_validate({k: v for k, v in self.applicable.items() if k != "copies"})
+        return replace(self, augmentations=tuple(a for a in self.augmentations if a != "fade"), defaults=defaults)
 
 
 def part_settings(loss: Part, augmentations: tuple[Part, ...]) -> Settings:

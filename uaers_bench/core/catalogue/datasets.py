@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from uaers_bench.core.catalogue.tasks import TASKS, TaskName
+
 SCENE_SIZE = 256
+WINDOW = 512
 PROTOCOL_URL = "https://raw.githubusercontent.com/YonghaoXu/UAE-RS/4ddc8371baec85d84ab4b25b217de8a9c8d82c38"
 RELEASED_URL = "https://drive.google.com/uc?id=1tbRSDJwhpk-uMYk2t-RUgC07x2wyUxAL"
-DEFAULT_SURROGATE = "resnet18"
+ZENODO_URL = "https://zenodo.org"
 NOT_TO_PASS_ON = {"vaihingen": "ISPRS Vaihingen", "zurich": "Zurich Summer"}
 
 
@@ -21,8 +24,23 @@ class HubFile:
 
 
 @dataclass(frozen=True)
+class Tiles:
+    """The numbered images of a segmentation data set, and the colours of its masks."""
+
+    stem: str
+    train: tuple[int, ...]
+    test: tuple[int, ...]
+    colours: tuple[str, ...]
+    ignore: tuple[str, ...]
+    archive: str
+    md5: str
+    zenodo_record: int | None = None
+    bands: tuple[int, int, int] | None = None  # Those to take, from 1, of an image that has more than three.
+
+
+@dataclass(frozen=True)
 class DatasetRow:
-    """A data set. Without an archive it is drawn, not downloaded."""
+    """A data set. Without an archive or tiles it is drawn, not downloaded."""
 
     name: str
     title: str
@@ -33,11 +51,18 @@ class DatasetRow:
     archive: HubFile | None = None
     protocol: dict[str, str] = field(default_factory=dict)  # SHA-256 by role.
     image_size: int = SCENE_SIZE
-    surrogate: str = DEFAULT_SURROGATE
+    surrogate: str | None = None  # Where it is not the task's.
+    tiles: Tiles | None = None
+
+    @property
+    def task(self) -> TaskName:
+        return "segmentation" if self.tiles else "classification"
 
     def protocol_file(self, role: str) -> str:
         """Name the authors' file for a role: a split's list, or an attack's virtual image."""
-        return f"{self.name.upper()}_{role}" + (".txt" if role in ("train", "test") else "_sample.png")
+        return f"{self.name.capitalize() if self.tiles else self.name.upper()}_{role}" + (
+            ".txt" if role in ("train", "test") else "_sample.png"
+        )
 
 
 UCM = DatasetRow(
@@ -105,9 +130,70 @@ SYNTHETIC = DatasetRow(
     surrogate="small_cnn",
 )
 
-DATASETS = {row.name: row for row in (UCM, AID, SYNTHETIC)}
+_VAIHINGEN = {
+    "impervious surface": "#FFFFFF",
+    "building": "#0000FF",
+    "low vegetation": "#00FFFF",
+    "tree": "#00FF00",
+    "car": "#FFFF00",
+}
+VAIHINGEN = DatasetRow(
+    name="vaihingen",
+    title="ISPRS Vaihingen",
+    terms="From ISPRS on request; not to be passed on",
+    classes=tuple(_VAIHINGEN),
+    train_size=11,
+    test_size=5,
+    image_size=WINDOW,
+    tiles=Tiles(
+        stem="top_mosaic_09cm_area{}",
+        train=(1, 3, 5, 7, 13, 17, 21, 23, 26, 32, 37),
+        test=(11, 15, 28, 30, 34),
+        colours=tuple(_VAIHINGEN.values()),
+        ignore=("#FF0000", "#000000"),  # Clutter, and the boundaries in eroded masks.
+        archive="ISPRS_semantic_labeling_Vaihingen.zip",
+        md5="462b8dca7b6fa9eaf729840f0cdfc7f3",
+    ),
+)
+
+_ZURICH = {
+    "road": "#000000",
+    "building": "#646464",
+    "tree": "#007D00",
+    "grass": "#00FF00",
+    "bare soil": "#965000",
+    "water": "#000096",
+    "railway": "#FFFF00",
+    "pool": "#9696FF",
+}
+ZURICH = DatasetRow(
+    name="zurich",
+    title="Zurich Summer (Volpi & Ferrari 2015)",
+    terms="QuickBird imagery; treated as not to be passed on",
+    classes=tuple(_ZURICH),
+    train_size=15,
+    test_size=5,
+    image_size=WINDOW,
+    protocol={
+        "mixup": "07f1b8dbb1633db633908ee1a5ece135e9be39b9cf9d7f9aa52473fcca3a4db7",
+        "mixcut": "4c411069b3fa54edb5e222d91b8eee4f72d861f7215910499985fee805b0884c",
+    },
+    tiles=Tiles(
+        stem="zh{}",
+        train=tuple(range(1, 16)),
+        test=tuple(range(16, 21)),
+        colours=tuple(_ZURICH.values()),
+        ignore=("#FFFFFF",),
+        archive="Zurich_dataset_v1.0.zip",
+        md5="c79a08ec33cb867d155931f5201e33a0",
+        zenodo_record=5914759,
+        bands=(4, 3, 2),
+    ),
+)
+
+DATASETS = {row.name: row for row in (UCM, AID, VAIHINGEN, ZURICH, SYNTHETIC)}
 
 
-def standard_surrogate(dataset: str) -> str:
+def standard_surrogate(dataset: str, task: TaskName) -> str:
     """Name the network that makes a data set's standard set."""
-    return DATASETS[dataset].surrogate if dataset in DATASETS else DEFAULT_SURROGATE
+    return (DATASETS[dataset].surrogate if dataset in DATASETS else None) or TASKS[task].surrogate

@@ -1,9 +1,10 @@
-"""The built-in classifiers, each with its pinned ImageNet weights."""
+"""The built-in classifiers and segmenters, each with any pinned ImageNet weights."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
+from uaers_bench.core.catalogue.tasks import TaskName
 
 _HALF = (0.5, 0.5, 0.5)
 
@@ -31,7 +32,7 @@ class TorchvisionWeights:
 
 @dataclass(frozen=True)
 class NetworkRow:
-    """A built-in classifier. Raise `version` with any change that alters its output."""
+    """A built-in network. Raise `version` with any change that alters its output."""
 
     name: str
     gmacs: float  # Multiply-adds of a forward pass at 256 px, in billions; for time estimates.
@@ -43,6 +44,7 @@ class NetworkRow:
     std: tuple[float, ...] = IMAGENET_STD
     recipe: str = "probe"
     version: int = 1
+    task: TaskName = "classification"
 
 
 _Hub, _Tv = HubWeights, TorchvisionWeights
@@ -102,3 +104,28 @@ _ROWS = (
     NetworkRow("small_deep_cnn", 0.3, None, library="own", feature_layer="pool", recipe="scratch"),
 )
 NETWORKS = {row.name: row for row in _ROWS}
+
+
+def _segmenter(name: str, gmacs: float, encoder: str | None = None, tap: str | None = None) -> NetworkRow:
+    """`encoder` names the classifier whose weights it starts from."""
+    weights = NETWORKS[encoder].weights if encoder else None
+    return NetworkRow(name, gmacs, weights, library="own", feature_layer=tap, recipe="quick", task="segmentation")
+
+
+_SEGMENTERS = (
+    _segmenter("fcn32s", 73, "vgg16"),
+    _segmenter("fcn16s", 73, "vgg16"),
+    _segmenter("fcn8s", 73, "vgg16", "features.9"),
+    _segmenter("deeplabv2", 40, "vgg16"),
+    _segmenter("deeplabv3plus", 18, "resnet101"),
+    _segmenter("segnet", 40, "vgg16"),
+    _segmenter("icnet", 1),
+    _segmenter("contextnet", 0.2),
+    _segmenter("sqnet", 18),
+    _segmenter("pspnet", 48, tap="encoder.model.act1"),
+    _segmenter("unet", 30, tap="encoder.model.features_5"),
+    _segmenter("linknet", 3, tap="encoder.model.maxpool"),
+    _segmenter("frrnet_a", 24),
+    _segmenter("frrnet_b", 25),
+)
+NETWORKS |= {row.name: row for row in _SEGMENTERS}

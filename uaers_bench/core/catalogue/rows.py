@@ -1,5 +1,6 @@
 """A catalogue row with settings: its defaults say which settings apply to it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -69,3 +70,14 @@ def extended(kind: type[S], defaults: Mapping[str, object]) -> S:
         return create_model(kind.__name__, __base__=kind, **new).model_validate(defaults)
     except ValidationError as error:
         raise UaersError(f"Bad default setting:{problems(error)}") from error
+
+
+def split_settings(text: str) -> tuple[str, dict[str, str]]:
+    """Split `name` or `name:key=value,key=value`. The name may be a path, and a value may hold commas."""
+    if not (match := re.fullmatch(r"(.*?)\s*:\s*(\w+\s*=.*)", text.strip())):
+        return text.strip(), {}
+    pairs = [pair.partition("=") for pair in re.split(r"\s*[,:]\s*(?=\w+\s*=)", match[2].rstrip(", "))]
+    settings = {key.strip(): value.strip() for key, _, value in pairs}
+    if len(settings) < len(pairs):
+        raise UaersError(f"{text!r} gives a setting twice. Give it once.")
+    return match[1], settings

@@ -1,0 +1,1 @@
+"""Telling real robustness from hidden gradients."""

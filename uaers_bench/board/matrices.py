@@ -1,0 +1,94 @@
+"""Transfer matrices as files and on the site, beside the papers' figures."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from uaers_bench.board.config import LEADERBOARD
+from uaers_bench.board.downloads import inert_csv, latex_text
+from uaers_bench.board.reported import read_table
+from uaers_bench.core.matrices import Matrix, MatrixRecord, MatrixRow, score_matrix
+
+MATRICES = LEADERBOARD / "matrices"
+REPORTED_FILE = LEADERBOARD / "reported_transfer.csv"
+_COLUMNS = {"dataset": str, "surrogate": str, "attack": str, "victim": str, "sr": float}
+
+
+@dataclass(frozen=True)
+class ShownMatrix:
+    """A matrix under its file's name, with the papers' rates by data set, surrogate, attack and victim."""
+
+    name: str
+    matrix: Matrix
+    reported: dict[tuple[str, ...], float]
+
+    def paper(self, row: MatrixRow, victim: str) -> float | None:
+        """The UAE-RS paper's figure for the same networks."""
+        return None if row.value else self.reported.get((self.matrix.dataset, row.surrogate, row.attack, victim))
+
+    def imagenet(self, row: MatrixRow) -> float | None:
+        """The Admix paper's figure for the same attack."""
+        return None if row.value else self.reported.get(("imagenet", "inception_v3", row.attack, "inception_v4"))
+
+    @property
+    def curves(self) -> dict[str, list[tuple[str, float]]]:
+        """For a sweep, each attack's transfer rate at each value."""
+        lines = defaultdict(list)
+        for row in self.matrix.rows:
+            if row.value and row.transfer is not None:
+                lines[f"{row.attack} from {row.surrogate}"].append((row.value, row.transfer))
+        return lines
+
+
+def saved_path(name: str) -> Path:
+    """Locate a matrix that the site shows."""
+    return MATRICES / f"{name}.json"
+
+
+def shown(name: str, matrix: Matrix) -> ShownMatrix:
+    """Put any reported figures beside a matrix."""
+    rows = read_table(REPORTED_FILE, _COLUMNS).itertuples(index=False) if REPORTED_FILE.exists() else ()
+    return ShownMatrix(name, matrix, {tuple(row[:-1]): row[-1] for row in rows})
+
+
+def saved_matrices() -> list[ShownMatrix]:
+    """Score the matrices under `./leaderboard`."""
+    return [shown(path.stem, score_matrix(MatrixRecord.read(path))) for path in sorted(MATRICES.glob("[!.]*.json"))]
+
+
+def matrix_files(name: str, matrix: Matrix) -> dict[str, str]:
+    """Return the CSV, with one cell to a line, and the LaTeX table."""
+    lines = [
+        {"dataset": matrix.dataset, "split": matrix.split, "n": matrix.n, "surrogate": row.surrogate}
+        | {"attack": row.attack, "setting": matrix.sweep, "value": row.value, "victim": cell.victim}
+        | {
+            "white_box": cell.white_box,
+            "sr": cell.sr,
+            "sr_low": cell.sr_ci[0],
+            "sr_high": cell.sr_ci[1],
+            "mf1": cell.mf1,
+        }
+        for row in matrix.rows
+        for cell in row.cells
+    ]
+    return {f"{name}.csv": inert_csv(pd.DataFrame(lines).round(4)), f"{name}.tex": _latex(matrix)}
+
+
+def _latex(matrix: Matrix) -> str:
+    names = ["Surrogate", "Attack", *filter(None, [matrix.sweep])]
+    lines = [" & ".join(map(latex_text, [*names, *matrix.victims])) + r" \\ \midrule"]
+    for row in matrix.rows:
+        labels = [row.surrogate, row.attack, row.value or ""][: len(names)]
+        cells = (f"${c.sr:.2f}^{{{'*' * c.white_box}}}_{{[{c.sr_ci[0]:.1f},{c.sr_ci[1]:.1f}]}}$" for c in row.cells)
+        lines.append(" & ".join([*("{" + latex_text(each) + "}" for each in labels), *cells]) + r" \\")
+    return "\n".join(
+        [
+            "% Needs \\usepackage{booktabs}.\n\\begin{table}",
+            f"\\caption{{Success rate in \\% on {latex_text(matrix.scope)}, with 95\\% intervals. * is white-box.}}",
+            f"\\begin{{tabular}}{{{'l' * len(names)}{'r' * len(matrix.victims)}}} \\toprule",
+            *lines,
+            "\\bottomrule \\end{tabular}\n\\end{table}\n",
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Defences, one to a file. Each wraps any model."""

@@ -1,0 +1,64 @@
+"""The neural representation purifier (Naseer et al. 2020), as a small U-Net and without their critic."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from uaers_bench.attacks.context import Context, Output
+from uaers_bench.attacks.loop import Attack
+from uaers_bench.attacks.surrogate import Ensemble, Surrogate
+from uaers_bench.core.budget import levels
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.errors import unknown
+from uaers_bench.defenses.denoiser import Denoising
+from uaers_bench.models.builders import backbone
+from uaers_bench.models.placement import frozen_copy
+from uaers_bench.runtime.device import DTYPES, pick_precision
+from uaers_bench.runtime.state import seeded
+from uaers_bench.training.descent import descend
+from uaers_bench.training.job import Job
+
+_PIXEL_WEIGHT = 10
+
+
+def _distortion(output: Output, labels: Tensor, context: Context) -> Tensor:
+    """The extractor's "logits" are its features."""
+    return (output.logits - context.clean_output().logits).square().mean(1)
+
+
+class Purifier(Denoising):
+    """Trained, without labels or the model, to undo attacks that distort an ImageNet network's features."""
+
+    def purify(self, images: Tensor) -> Tensor:
+        bound = min(levels(self.settings.epsilon)) / 255
+        noise = (self.settings.sigma * torch.randn_like(images)).clamp(-bound, bound)
+        return super().purify((images + noise).clamp(0, 1))
+
+    def fit(self, job: Job) -> None:
+        features, row = self._extractor(job), replace(ATTACKS["pgd"], loss=_distortion, step_share=0.5)
+        surrogate = Ensemble([Surrogate(features, dtype=DTYPES[pick_precision("auto", job.device)])])
+        distort = Attack(row, row.configure({"steps": 3}, epsilon=self.settings.epsilon), surrogate, job.device)
+
+        def objective(images: Tensor, labels: Tensor, done: float) -> Tensor:
+            unused, seeds = labels.new_zeros(len(images)), torch.randint(2**31, (len(images),)).tolist()
+            change = distort(images, unused, seeds).levels * torch.rand(len(images), 1, 1, 1, device=job.device)
+            purified = self.purify(images + change / 255)
+            feature_loss = F.l1_loss(features(purified).float(), features(images).float())
+            return feature_loss + _PIXEL_WEIGHT * F.mse_loss(purified, images)
+
+        descend(job, objective)
+
+    def _extractor(self, job: Job) -> nn.Module:
+        """The network up to `layer`, with its features as one row for each image."""
+        from torchvision.models.feature_extraction import create_feature_extractor
+
+        name, layer = self.settings.extractor, self.settings.layer
+        with seeded(job.seed, "extractor", device=torch.device("cpu")):
+            model = frozen_copy(backbone(name, job.data.info.model_copy(update={"task": "classification"})), [layer])
+        if layer not in (layers := dict(model.network.named_modules())):
+            raise unknown(f"layer of {name}", layer, layers, "It is a name from the network's named_modules().")
+        model.network = create_feature_extractor(model.network, [layer])
+        model.register_forward_hook(lambda _model, _inputs, output: output[layer].flatten(1))
+        return model.to(job.device).eval()

@@ -1,0 +1,107 @@
+"""Building a segmentation network behind the image contract: a built-in, or any `smp/<architecture>/<encoder>`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
+from uaers_bench.core.catalogue.networks import NETWORKS, HubWeights, NetworkRow, TorchvisionWeights
+from uaers_bench.core.errors import UaersError, first_line, unknown
+from uaers_bench.models.classifier import Classifier
+from uaers_bench.models.imagenet import TIMM, fetch_weights, no_weights, timm_name
+from uaers_bench.models.segmenters.table import DESIGNS, from_smp
+from uaers_bench.models.weights import read_state
+from uaers_bench.runtime.tensors import resized
+
+SMP = "smp/"
+_HALF = (0.5, 0.5, 0.5)  # What Inception and Xception encoders were trained with.
+
+
+class Segmenter(Classifier):
+    """Maps float `[N, 3, H, W]` in [0, 1], of any size, to logits `[N, classes, H, W]`."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        mean: Sequence[float],
+        std: Sequence[float],
+        feature_layer: str | None,
+        multiple: int,
+        encoder: Sequence[str],
+    ) -> None:
+        """The network sees sides padded to a `multiple`. `encoder` names the layers that need no training."""
+        super().__init__(network, mean, std, feature_layer)
+        self.multiple, self.encoder = multiple, encoder
+
+    def prepare(self, images: Tensor) -> Tensor:
+        below, right = self._padding(images)
+        return F.pad(super().prepare(images), (0, right, 0, below)) if below or right else super().prepare(images)
+
+    def finish(self, output: Tensor, images: Tensor) -> Tensor:
+        (height, width), (below, right) = images.shape[2:], self._padding(images)
+        return resized(output, (height + below, width + right))[:, :, :height, :width]
+
+    def _padding(self, images: Tensor) -> list[int]:
+        return [-side % self.multiple for side in images.shape[2:]]
+
+
+def built_in_segmenter(row: NetworkRow, classes: int, pretrained: bool) -> Segmenter:
+    """Build one of the paper's 14."""
+    design = DESIGNS[row.name]
+    network = design.build(classes)
+    if pretrained and row.weights:
+        _start_from(network.get_submodule(design.encoder[0]), row.weights)
+    return Segmenter(network, row.mean, row.std, row.feature_layer, design.multiple, design.encoder)
+
+
+def _start_from(encoder: nn.Module, weights: HubWeights | TorchvisionWeights) -> None:
+    """Fill an encoder from a classifier's file: VGG16's convolutions in their order, and any other by name."""
+    state = read_state(fetch_weights(weights))
+    if weights == NETWORKS["vgg16"].weights:
+        places = sorted({int(key.split(".")[1]) for key in state if key.startswith("features.")})
+        for place, layer in zip(places, (m for m in encoder.modules() if isinstance(m, nn.Conv2d)), strict=True):
+            layer.load_state_dict({name: state[f"features.{place}.{name}"] for name in ("weight", "bias")})
+    else:
+        target = getattr(encoder, "model", encoder)
+        target.load_state_dict({key: value for key, value in state.items() if not key.startswith("fc.")})
+
+
+def smp_name(name: str) -> str:
+    """Check `smp/<architecture>/<encoder>`, and spell it in one way, with the weight tag of a timm encoder."""
+    import segmentation_models_pytorch as smp
+
+    architecture, _, encoder = name.removeprefix(SMP).partition("/")
+    if architecture.lower() not in smp.MODEL_ARCHITECTURES_MAPPING:
+        raise unknown("smp architecture", architecture, smp.MODEL_ARCHITECTURES_MAPPING)
+    if encoder.startswith("tu-"):
+        encoder = "tu-" + timm_name(encoder.removeprefix("tu-")).removeprefix(TIMM)
+    elif encoder not in smp.encoders.get_encoder_names():
+        hint = "Write smp/<architecture>/<encoder>, with one of smp's encoders or tu-<timm id>."
+        raise unknown("smp encoder", encoder, smp.encoders.get_encoder_names(), hint)
+    return f"{SMP}{architecture.lower()}/{encoder}"
+
+
+def smp_segmenter(name: str, classes: int, pretrained: bool) -> Segmenter:
+    """Build a network of smp's on an ImageNet encoder. Where we pin that encoder's weights, they are ours."""
+    import segmentation_models_pytorch as smp
+    import timm
+
+    architecture, encoder = smp_name(name).removeprefix(SMP).split("/")
+    pinned = NETWORKS[encoder].weights if encoder in NETWORKS and encoder.startswith(("res", "vgg16")) else None
+    if encoder.startswith("tu-"):
+        config: Any = timm.get_pretrained_cfg(encoder.removeprefix("tu-"))
+        mean, std, start = config.mean, config.std, "imagenet"
+    else:
+        start = next(iter(smp.encoders.encoders[encoder]["pretrained_settings"]))
+        mean, std = (_HALF, _HALF) if "ception" in encoder else (IMAGENET_MEAN, IMAGENET_STD)
+    try:
+        network = from_smp(architecture, encoder, classes, encoder_weights=start if pretrained and not pinned else None)
+    except (ValueError, AssertionError, NotImplementedError) as error:
+        raise UaersError(f"smp cannot build {name}: {first_line(error)}") from error
+    except Exception as error:  # The Hub client raises its HTTP library's errors, which vary by release.
+        raise no_weights(name, error) from error
+    if pretrained and pinned:
+        _start_from(network.get_submodule("encoder"), pinned)
+    return Segmenter(network, mean, std, None, 32, ("encoder",))

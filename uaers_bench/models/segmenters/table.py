@@ -1,0 +1,62 @@
+"""How each built-in segmenter is made."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from uaers_bench.models.segmenters import frrnet
+from uaers_bench.models.segmenters.contextnet import ContextNet
+from uaers_bench.models.segmenters.deeplab_v2 import deeplab_v2
+from uaers_bench.models.segmenters.fcn import FCN
+from uaers_bench.models.segmenters.icnet import ICNet
+from uaers_bench.models.segmenters.segnet import SegNet
+from uaers_bench.models.segmenters.sqnet import SQNet
+
+
+@dataclass(frozen=True)
+class Design:
+    """A builder that takes the number of classes."""
+
+    build: Callable[[int], nn.Module]
+    multiple: int  # The sides of its input are padded to a multiple of this.
+    encoder: tuple[str, ...] = ()  # What `quick` freezes. The first takes the ImageNet weights.
+
+
+def from_smp(architecture: str, encoder: str, classes: int, **options: object) -> nn.Module:
+    """Build one of segmentation-models-pytorch's networks, by default from a random start."""
+    import segmentation_models_pytorch as smp  # It takes seconds to import.
+
+    options = {"encoder_weights": None} | options
+    network: nn.Module = smp.create_model(architecture, encoder, classes=classes, **options)
+    return network
+
+
+_ASPP: dict[str, Any] = {
+    "decoder_atrous_rates": (6, 12, 18),
+    "decoder_aspp_separable": False,
+    "decoder_aspp_dropout": 0,
+}
+_UNET: dict[str, Any] = {
+    "encoder_depth": 4,
+    "decoder_channels": (256, 128, 64, 64),
+    "decoder_interpolation": "bilinear",
+}
+DESIGNS = {
+    **{f"fcn{stride}s": Design(partial(FCN, stride=stride), 1, ("features", "hidden")) for stride in (32, 16, 8)},
+    "deeplabv2": Design(deeplab_v2, 8, ("features",)),
+    "deeplabv3plus": Design(partial(from_smp, "deeplabv3plus", "tu-resnet101.tv_in1k", **_ASPP), 16, ("encoder",)),
+    "segnet": Design(SegNet, 32, ("features",)),
+    "icnet": Design(ICNet, 32),
+    "contextnet": Design(ContextNet, 32),
+    "sqnet": Design(SQNet, 16),
+    "pspnet": Design(
+        partial(from_smp, "pspnet", "tu-resnet101s", encoder_depth=5, output_stride=8, psp_dropout=0.1), 8
+    ),
+    "unet": Design(partial(from_smp, "unet", "tu-vgg13_bn", **_UNET), 16),
+    "linknet": Design(partial(from_smp, "linknet", "tu-resnet18"), 32),
+    "frrnet_a": Design(partial(frrnet.FRRNet, down=frrnet.A[0], upward=frrnet.A[1]), 16),
+    "frrnet_b": Design(partial(frrnet.FRRNet, down=frrnet.B[0], upward=frrnet.B[1]), 32),
+}

@@ -1,0 +1,37 @@
+"""The windows in which the UAE-RS protocol scores a segmentation image."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+_OVERLAP = 100
+
+
+@dataclass(frozen=True)
+class Window:
+    """Rows and columns: those that the model sees, and those that its answer is kept for."""
+
+    seen: tuple[slice, slice]
+    kept: tuple[slice, slice]
+
+    @property
+    def kept_of_seen(self) -> tuple[slice, ...]:
+        return tuple(slice(k.start - s.start, k.stop - s.start) for s, k in zip(self.seen, self.kept, strict=True))
+
+
+def windows(height: int, width: int, side: int) -> list[Window]:
+    """Cover an image with windows of one size. Every pixel is kept from exactly one."""
+    return [
+        Window((rows, columns), (kept_rows, kept_columns))
+        for (rows, kept_rows), (columns, kept_columns) in product(_spans(height, side), _spans(width, side))
+    ]
+
+
+def _spans(length: int, side: int) -> list[tuple[slice, slice]]:
+    side = min(side, length)
+    count = 1 if side == length else math.ceil((length - side) / (side - _OVERLAP)) + 1
+    starts = np.linspace(0, length - side, count).astype(int).tolist()
+    edges = [0, *(start + _OVERLAP // 2 for start in starts[1:]), length]
+    return [(slice(start, start + side), slice(edges[at], edges[at + 1])) for at, start in enumerate(starts)]

@@ -1,0 +1,42 @@
+"""Adversarial training: the recipes `pgd-adv` and `ens-adv`."""
+
+import torch
+from torch import Tensor
+
+from uaers_bench.attacks.live import attack
+from uaers_bench.core.budget import levels
+from uaers_bench.models.placement import in_float32
+from uaers_bench.training.descent import cross_entropy, descend
+from uaers_bench.training.job import Job
+
+_RAMP = 0.3  # The share of the run over which the budget grows. At its full size from the start, training collapses.
+_DECAY = 0.05
+
+
+def train_pgd(job: Job) -> None:
+    """Train on PGD examples alone, with steps that can cross the whole box."""
+    steps, budget = job.settings.attack_steps, min(levels(job.settings.epsilon))
+
+    def objective(images: Tensor, labels: Tensor, done: float) -> Tensor:
+        size = budget * min(1, done / _RAMP)
+        params = {"steps": steps, "alpha": f"{size * min(1.25, 2.5 / steps):f}/255"}
+        return cross_entropy(
+            job, attack(job.model, images, labels, "pgd", epsilon=f"{size:f}/255", params=params), labels
+        )
+
+    descend(job, objective, decay=_DECAY)
+
+
+def train_ensemble(job: Job) -> None:
+    """Replace half of each batch by one-step examples, of a random size, from the model or from a frozen one."""
+    names = [name.strip() for name in job.settings.sources.split(",")]
+    sources = [job.model, *(in_float32(job.other_model(name), job.device, rewrite=True) for name in names)]
+    budget = min(levels(job.settings.epsilon))
+
+    def objective(images: Tensor, labels: Tensor, done: float) -> Tensor:
+        source, size = sources[int(torch.randint(len(sources), ()))], budget * float(torch.rand(()))
+        half = (len(images) + 1) // 2
+        attacked = attack(source, images[:half], labels[:half], "fgsm", epsilon=f"{size:f}/255")
+        return cross_entropy(job, torch.cat([attacked, images[half:]]), labels)
+
+    descend(job, objective, decay=_DECAY)

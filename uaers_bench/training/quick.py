@@ -1,0 +1,41 @@
+"""The `quick` recipe: as many steps as about ten minutes on two cores hold, with a pretrained encoder frozen."""
+
+from dataclasses import replace
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from uaers_bench.models.segmenter import Segmenter
+from uaers_bench.models.user_code import blaming
+from uaers_bench.runtime.state import evaluating, seeded
+from uaers_bench.training.descent import cross_entropy, descend
+from uaers_bench.training.job import Job
+
+# The work is counted, never timed, so that every machine trains the same model.
+GMACS = 150_000
+_OVERHEAD_PER_PIXEL = 150e-6  # In GMACs: what norms, activations and the loss cost beside the convolutions.
+_MOST_STEPS = 3000
+
+
+def train_quick(job: Job) -> None:
+    """Train what has no pretrained weights. The batch norms of a frozen encoder still adapt to the data."""
+    encoders = (m.network.get_submodule(n) for m in job.model.modules() if isinstance(m, Segmenter) for n in m.encoder)
+    frozen = [parameter for encoder in encoders for parameter in encoder.parameters() if parameter.requires_grad]
+    for parameter in frozen:
+        parameter.requires_grad_(False)
+    try:
+        steps = job.settings.steps or min(_MOST_STEPS, max(1, round(GMACS / _gmacs_per_step(job))))
+        descend(replace(job, settings=job.settings.model_copy(update={"steps": steps})))
+    finally:
+        for parameter in frozen:
+            parameter.requires_grad_(True)
+
+
+def _gmacs_per_step(job: Job) -> float:
+    side, model = job.settings.crop, job.model.to(job.device)
+    images, labels = torch.zeros(1, 3, side, side, device=job.device), torch.zeros(1, side, side, device=job.device)
+    with blaming(f"Training {job.name}"), evaluating(model), seeded(0, device=job.device), torch.enable_grad():
+        with FlopCounterMode(display=False) as counter:
+            cross_entropy(job, images, labels.long()).backward()
+        model.zero_grad()
+    return job.settings.batch_size * (int(counter.get_total_flops()) / 2e9 + _OVERHEAD_PER_PIXEL * side**2)

@@ -1,0 +1,254 @@
+"""`audit`: attack a model as someone who knows it would, and flag the signs of a false defence."""
+
+import copy
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uaers_bench.attacks.surrogate import Surrogate, surrogate_for
+from uaers_bench.auditing.bridge import Bridged
+from uaers_bench.auditing.findings import budgets_around, findings
+from uaers_bench.auditing.probes import probe
+from uaers_bench.auditing.siege import BYPASS, WHITE_BOX, Arsenal, Siege, Tally
+from uaers_bench.board.config import STANDARD, read_board
+from uaers_bench.board.saved import current_result, save_audit
+from uaers_bench.core.audits import REMEDIES, AuditRecord, FlagName
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.catalogue.datasets import SCENE_SIZE
+from uaers_bench.core.dataset import Sample, SplitName
+from uaers_bench.core.errors import UaersError
+from uaers_bench.core.hashing import derive_seed
+from uaers_bench.core.metrics import Interval, wilson
+from uaers_bench.core.progress import progress
+from uaers_bench.core.schema import Frozen
+from uaers_bench.data.images import Pixels
+from uaers_bench.data.store import StoredDataset
+from uaers_bench.defenses.rs import Smoothing
+from uaers_bench.models.classifier import Classifier
+from uaers_bench.models.predict import Scorer
+from uaers_bench.models.resolve import ModelRef
+from uaers_bench.runtime.device import DTYPES, pick_batch_size, pick_device, pick_precision, views_per_pass
+from uaers_bench.runtime.memory import reusing_memory
+from uaers_bench.runtime.tensors import batches, to_images
+from uaers_bench.workflows import saving
+from uaers_bench.workflows.datasets import PathLike
+from uaers_bench.workflows.evaluate import evaluate
+from uaers_bench.workflows.model_choice import ModelChoice
+from uaers_bench.workflows.plan import prepare
+from uaers_bench.workflows.set_request import as_list, choose_surrogates
+
+FEWEST_TO_SAVE, QUERIES = 105, 300
+_AT_ONCE = 256
+
+
+class Flag(Frozen):
+    """A sign that a defence is weaker than it looks, and what to do about it."""
+
+    name: FlagName
+    evidence: str
+    remedy: str
+
+
+class Accuracy(Frozen):
+    """OA in percent at one budget. Only scenes have an interval."""
+
+    epsilon: str
+    oa: float
+    oa_ci: Interval | None
+
+
+class Audit(Frozen):
+    """What `audit` returns."""
+
+    model: str
+    dataset: str
+    split: SplitName
+    n: int
+    clean: Accuracy
+    white_box: Accuracy  # At the stated budget, after the worst of all attacks on each image.
+    taken: dict[str, float]  # The points of OA that each kind of attack took there, from what earlier ones left.
+    curve: tuple[Accuracy, ...]
+    flags: tuple[Flag, ...]
+    certified: dict[str, float] | None  # OA by L2 radius, on request.
+    saved_to: str | None = None
+
+
+def audit(
+    model: ModelRef,
+    *,
+    weights: PathLike | None = None,
+    recipe: str | None = None,
+    defenses: str | Sequence[str] = (),
+    epsilon: str | None = None,
+    surrogate: ModelRef | None = None,
+    queries: int = QUERIES,
+    certify: int | None = None,
+    save: bool = False,
+    dataset: str = "ucm",
+    split: SplitName = "test",
+    limit: int | None = None,
+    only: Sequence[str] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    batch_size: int | None = None,
+) -> Audit:
+    """Attack a model with its own gradients, by transfer and by random search, and keep each image's worst case.
+
+    Args:
+        model: As for `evaluate`.
+        weights: Its weights.
+        recipe: How to train it.
+        defenses: Put around it, as for `evaluate`.
+        epsilon: The L-infinity budget with its unit; by default `"8/255"`.
+        surrogate: Of the transfer attack; by default the data set's standard one.
+        queries: Of the gradient-free attack, for each image.
+        certify: For a model behind `rs` or `ars`, also certify L2 radii, with this many noisy passes.
+        save: Put the score and the flags into the model's saved result, which is made first if need be.
+        dataset: The data set. Of a segmentation image, the central 256 px are attacked.
+        split: Its split.
+        limit: Take this many images, spread evenly over the classes.
+        only: Take the images with these ids.
+        seed: Of the attacks' draws and the model's.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        batch_size: Images per batch.
+    """
+    stated, on = ATTACKS["pgd"].configure({}, epsilon=epsilon or "8/255").epsilon, pick_device(device)
+    choice = ModelChoice(
+        model, dataset, on, weights=weights, recipe=recipe, defenses=as_list(defenses), hold_out_val=split == "val"
+    )
+    (other,) = choose_surrogates(dataset, split, on, surrogate)
+    if min(queries, certify or 1) < 1:
+        raise UaersError("--queries and --certify must be 1 or more.")
+    data, samples = prepare(dataset, split, limit, only, [choice])
+    submission = None
+    if save:
+        too_few = len(samples) < min(FEWEST_TO_SAVE, len(data.split(split)))
+        if split != "test" or only or surrogate or queries < QUERIES or too_few:
+            raise UaersError(
+                f"A saved audit takes {FEWEST_TO_SAVE} test images or more, the standard surrogate and at least "
+                f"{QUERIES} queries. Use --save without --split, --only and --surrogate."
+            )
+        saving.check_data(data, read_board().dataset(dataset))
+        submission = saving.submission_for(choice, data)
+
+    scorer = choice.scorer(data, batch_size)
+    size = pick_batch_size(batch_size, on, min(data.info.image_size, SCENE_SIZE))
+    certified = _certify(scorer, data, samples, certify, seed) if certify else None
+    flags = probe(scorer, *next(_groups(data, samples, on, seed))[:2])
+    arsenal = _arsenal(choice, other, scorer, data, flags, queries)
+    budgets, tally = budgets_around(stated), Tally()
+    with progress(f"Auditing {scorer.name}", len(samples) * len(budgets), "attacks") as bar, reusing_memory():
+        for images, labels, seeds in _groups(data, samples, on, seed):
+            Siege(arsenal, images, labels, seeds, size).run(budgets, stated, tally, bar.update)
+    if not tally.total:
+        raise UaersError("The centres of these images have no labelled pixel. Choose others.")
+    flags |= findings(tally)
+
+    def accuracy(budget: str) -> Accuracy:
+        interval = None if data.info.dense else wilson(tally.right[budget], tally.total)
+        return Accuracy(epsilon=budget, oa=100 * tally.right[budget] / tally.total, oa_ci=interval)
+
+    saved_to = None
+    if submission:
+        if not current_result(submission, choice.identity(data), data.info.name):
+            evaluate(
+                model,
+                weights=weights,
+                recipe=recipe,
+                defenses=defenses,
+                sets=STANDARD,
+                save=True,
+                dataset=dataset,
+                device=device,
+            )
+        record = AuditRecord(
+            epsilon=stated,
+            queries=queries,
+            seed=seed,
+            right=round(tally.right[stated], 4),
+            total=tally.total,
+            images=len(samples),
+            curve={budget: round(accuracy(budget).oa, 4) for budget in tally.right},
+            flags=tuple(flags),
+        )
+        saved_to = str(save_audit(submission, choice.identity(data), data.info.name, record))
+    return Audit(
+        model=str(choice.identity(data)),
+        dataset=data.info.name,
+        split=split,
+        n=len(samples),
+        clean=accuracy("0"),
+        white_box=accuracy(stated),
+        taken={kind: 100 * amount / tally.total for kind, amount in tally.taken.items()},
+        curve=tuple(map(accuracy, tally.right)),
+        flags=tuple(Flag(name=name, evidence=evidence, remedy=REMEDIES[name]) for name, evidence in flags.items()),
+        certified=certified,
+        saved_to=saved_to,
+    )
+
+
+def _groups(
+    data: StoredDataset, samples: Sequence[Sample], device: torch.device, seed: int
+) -> Iterator[tuple[Tensor, Tensor, list[int]]]:
+    """Yield images of one size, with their labels and seeds."""
+
+    def centre(sample: Sample) -> tuple[Pixels, np.ndarray]:
+        image, truth = data.read([sample])[0], data.truth([sample])[0]
+        if not sample.mask:
+            return image, truth
+        place = tuple(slice(start := max(0, side - SCENE_SIZE) // 2, start + SCENE_SIZE) for side in truth.shape)
+        return image[place].copy(), truth[place].copy()
+
+    def shape(sample: Sample) -> list[int]:
+        return [min(side, SCENE_SIZE) for side in data.size(sample)]
+
+    shuffled = sorted(samples, key=lambda sample: (shape(sample), derive_seed(seed, sample.id)))
+    for _, alike in groupby(shuffled, shape):
+        for some in batches(list(alike), _AT_ONCE):
+            images, labels = (np.stack(each) for each in zip(*map(centre, some), strict=True))
+            seeds = [derive_seed(seed, "audit", sample.id) for sample in some]
+            yield to_images(images, device), torch.from_numpy(labels).to(device, torch.long), seeds
+
+
+def _arsenal(
+    choice: ModelChoice,
+    other: ModelChoice,
+    scorer: Scorer,
+    data: StoredDataset,
+    flags: Container[FlagName],
+    queries: int,
+) -> Arsenal:
+    device, precision = choice.device, pick_precision("auto", choice.device)
+
+    def fastest(each: ModelChoice) -> Surrogate:
+        made = surrogate_for(each.load(data), each.ours, (), DTYPES[precision if each.ours else "fp32"], device)
+        return made if each.ours else Surrogate(Bridged(copy.deepcopy(made.model), probabilities=False).eval())
+
+    if choice.ours and isinstance(scorer.model, Classifier):  # A plain network of ours hides nothing.
+        routes = {WHITE_BOX: fastest(choice)}
+    else:
+        bridged = (Bridged(scorer.model, "probabilities" in flags, bypass) for bypass in (False, True))
+        routes = dict(zip((WHITE_BOX, BYPASS), map(Surrogate, bridged), strict=True))
+    most = views_per_pass(device, min(data.info.image_size, SCENE_SIZE))
+    return Arsenal(scorer, routes, cache(lambda: fastest(other)), "randomised" in flags, queries, most)
+
+
+def _certify(
+    scorer: Scorer, data: StoredDataset, samples: Sequence[Sample], passes: int, seed: int
+) -> dict[str, float]:
+    """Abstaining counts as wrong."""
+    if not isinstance(smoothed := scorer.model, Smoothing) or data.info.dense:
+        raise UaersError("--certify is for scenes, and for a model whose first defence is rs or ars.")
+    radii = []
+    with progress("Certifying", len(samples)) as bar:
+        for sample in samples:
+            with scorer.running(seed, "certify", sample.id):
+                (answer,), (radius,) = smoothed.certify(to_images(data.read([sample]), scorer.device), passes)
+            radii.append(float(radius) if answer == sample.label else -1)
+            bar.update()
+    reach = [share * smoothed.settings.sigma for share in range(4)]
+    return {f"{each:g}": 100 * sum(radius >= each for radius in radii) / len(radii) for each in reach}

@@ -1,0 +1,34 @@
+"""`defend`: put a model behind defences, from a user's own code."""
+
+from torch import nn
+
+from uaers_bench.core.dataset import DatasetInfo
+from uaers_bench.core.errors import UaersError
+from uaers_bench.defenses.resolve import DefenseSpec
+from uaers_bench.models.placement import in_float32
+from uaers_bench.runtime.device import pick_device
+from uaers_bench.workflows.model_choice import ModelChoice
+from uaers_bench.workflows.plan import prepare
+
+
+def defend(model: nn.Module, *defenses: str, dataset: DatasetInfo | str | None = None) -> nn.Module:
+    """Wrap a model in defences, such as `"jpeg:quality=50"`. An image meets them in the order given.
+
+    Args:
+        model: Maps float `[N, 3, H, W]` in [0, 1] to logits. It must be trained already if a defence learns.
+        defenses: Names from `list_defenses`, each with any settings.
+        dataset: Needed for segmentation, and for a defence that learns, which is trained on first use.
+    """
+    specs = [DefenseSpec.parse(each) for each in defenses]
+    if learning := [each.row.name for each in specs if each.row.learns]:
+        if dataset is None:
+            raise UaersError(f"{learning[0]} is trained on a data set. Name one: defend(..., dataset=dataset).")
+        name = dataset if isinstance(dataset, str) else dataset.name
+        choice = ModelChoice(model, name, pick_device("auto"), defenses=defenses)
+        defended = choice.load(prepare(name, "train", None, None, [choice])[0])
+        home = next((each.device for each in model.parameters()), pick_device("cpu"))
+        return in_float32(defended, home).eval()
+    info = prepare(dataset, "test", None, None)[0].info if isinstance(dataset, str) else dataset
+    for each in reversed(defenses):
+        model = DefenseSpec.parse(each, info.task if info else "classification").wrap(model, info)
+    return model
