@@ -220,3 +220,15 @@ def test_an_ensemble_averages_its_members_feature_losses():
     total = sum(run.gradient(image.clone(), run.context(image, label, [0])) for run in runs)
     inside = (image > 0.25) & (image < 0.75)
     assert cosine(change("mixup", models, image, label, params=params)[inside], total[inside]) > 0.995
+
+
+def test_breach_climbs_a_tempered_loss_and_away_from_the_clean_features(monkeypatch):
+    monkeypatch.setattr("uaers_bench.attacks.augmentations.turn_and_zoom", lambda images, *rest: images)
+    monkeypatch.setattr("uaers_bench.attacks.augmentations._CONTRAST_RANGE", 1)
+    model, (image, label) = smooth_network(), batch(1)
+    run, moved = bound("breach", Surrogate(model, ["3"])), image.roll(1, 1).requires_grad_()
+    view = 0.5 + 0.7 * (moved - 0.5)
+    likeness = F.cosine_similarity(model[:4](view).mean((2, 3)), model[:4](image).mean((2, 3)))
+    (expected,) = torch.autograd.grad(3 * F.cross_entropy(model(view) / 3, label) - 30 * likeness, moved)
+    assert torch.allclose(run.gradient(moved.detach(), run.context(image, label, [0])) / 5, expected, atol=1e-6)
+    assert ATTACKS["breach"].defaults.passes == ATTACKS["admix"].defaults.passes == 150

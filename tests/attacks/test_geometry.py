@@ -1,9 +1,13 @@
+import math
+
+import numpy as np
 import pytest
 import torch
+from scipy.ndimage import affine_transform
 from torch.nn import functional as F
 from torchvision.transforms.functional import InterpolationMode, rotate
 
-from uaers_bench.attacks.geometry import resize_and_pad, shuffle_and_rotate
+from uaers_bench.attacks.geometry import resize_and_pad, shuffle_and_rotate, turn_and_zoom
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -38,3 +42,16 @@ def test_bsr_is_cut_shuffle_rotate_cut_shuffle(seed):
             turned = rotate(strip, -sense * 24 * (2 * own[-1, 0, at].item() - 1), InterpolationMode.BILINEAR)
             strips.append(torch.cat(cut_and_shuffle(turned, own[1 + at], second), second))
         assert torch.allclose(result, torch.cat(strips, first), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_breachs_view_is_the_stated_affine_map(seed):
+    torch.manual_seed(seed)
+    images, draws = torch.rand(4, 3, 30, 30), 2 * torch.rand(4, 6) - 1
+    for image, own, result in zip(images, draws.tolist(), turn_and_zoom(images, draws, 25, 1.5, True), strict=True):
+        angle, scale, stretch = math.radians(25 * own[0]), 1.5 ** -own[1], 1.2 ** own[2]
+        turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+        matrix = (turn @ np.diag([math.copysign(scale * stretch, own[3]), scale / stretch]))[::-1, ::-1]
+        shift = 15 * np.array(own[:3:-1]) * (0.1 + max(0, 1 - scale))
+        expected = affine_transform(image[0], matrix, 14.5 + shift - matrix @ [14.5, 14.5], order=1, mode="reflect")
+        assert np.allclose(result[0], expected, atol=1e-4)

@@ -94,7 +94,7 @@ def test_an_images_step_does_not_depend_on_its_batch(name):
     for part in ([5], [63, 5, 1, 40, 2, 9, 30]):
         difference = change(name, model, images[part], labels[part], params=params, seed=part) - whole[part]
         # Rounding can tip a level, or the sign of a gradient near zero. tpgd's first gradient is itself tiny.
-        assert difference.count_nonzero() <= difference.numel() / (20 if name == "tpgd" else 300)
+        assert difference.abs().max() <= 1 if name == "tpgd" else difference.count_nonzero() <= difference.numel() / 300
 
 
 @pytest.mark.parametrize("name", ATTACKS)

@@ -132,7 +132,9 @@ def test_ars_trains_against_an_l2_attack_of_its_radius(toy, monkeypatch):
     assert noisy[..., 4:-4, 4:-4].std() == pytest.approx(math.hypot(0.25, 0.143), abs=0.02)  # The toy has its own.
 
 
-@pytest.mark.parametrize("name", ["hgd:epochs=1,lr=0.01,width=4", "nrp:epochs=3,lr=0.02,width=4,extractor=small_cnn,layer=pool"])
+@pytest.mark.parametrize(
+    "name", ["hgd:epochs=2,lr=0.01,width=4", "nrp:epochs=3,lr=0.02,width=4,extractor=small_cnn,layer=pool"]
+)
 def test_a_learned_purifier_lowers_the_error_on_held_out_images(synthetic, name):
     scenes = load_dataset("synthetic", limit=64)
     model = uaers_bench.backbone("small_cnn", scenes.info).eval()

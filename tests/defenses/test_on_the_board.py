@@ -54,7 +54,7 @@ def test_a_learned_defence_trains_once_on_the_training_split_alone(toy, monkeypa
 
 
 def test_a_randomised_entry_is_seeded_repeated_and_shown_with_its_spread(board):
-    noisy = "self.pool(x).mean((2, 3)) + 0.1 * torch.randn(len(x), 3)"
+    noisy = "self.pool(x).mean((2, 3)) + 0.1 * torch.randn(len(x), 3, device=x.device)"
     submit("noisy", noisy)
     first, again, later = (evaluate("noisy", dataset="toy", sets="suite", seed=seed) for seed in (0, 0, 1))
     assert first == again

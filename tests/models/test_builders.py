@@ -16,7 +16,7 @@ from uaers_bench.models.builders import timm_name
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 IMAGENET = DatasetInfo(name="imagenet", classes=tuple(map(str, range(1000))))
-PRETRAINED = [row for row in NETWORKS.values() if row.weights]
+PRETRAINED = [row for row in NETWORKS.values() if row.weights and row.task == "classification"]
 # ImageNet parameter counts in millions, from timm's results table; torchvision's come from its own metadata.
 PUBLISHED = {"inception_v4": 42.68, "inception_resnet_v2": 55.84, "inception_v3": 23.83}
 

@@ -41,6 +41,7 @@ def test_an_entry_point_is_listed_unrun_and_loaded_on_demand(monkeypatch):
     assert list_models()[-1] == {
         "name": "plugged_in",
         "kind": "entry point",
+        "task": None,
         "source": "plugged:build",
         "feature_layer": None,
     }

@@ -9,6 +9,7 @@ from uaers_bench.attacks.views import Views
 from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
 from uaers_bench.models.classifier import Classifier
 from uaers_bench.models.weights import tensor_digest
+from uaers_bench.runtime.rewrite import SharedStem
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 
@@ -89,3 +90,10 @@ def test_a_stem_is_shared_only_where_copies_fade_to_the_networks_zero():
     for mean, shared in ((IMAGENET_MEAN, True), ((0.5, 0.5, 0.5), False)):
         fast = assert_fast_equals_plain(Classifier(Odd(None), mean, (0.5, 0.5, 0.5)), "pool", 16)
         assert (fast.stem is not None, fast.centred) == (True, shared)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(7, 2, 3), (11, 4, 2), (3, 2, 0), (4, 4, 0), (2, 3, 1)])
+@pytest.mark.parametrize("size", [(32, 32), (33, 38), (35, 21)])
+def test_a_stride_moved_into_the_channels_gives_the_same_convolution(kernel, stride, padding, size):
+    conv, images = nn.Conv2d(3, 5, kernel, stride, padding), torch.rand(2, 3, *size)
+    assert torch.allclose(SharedStem(conv, nn.Identity())(images, (1,)), conv(images).relu(), atol=1e-5)

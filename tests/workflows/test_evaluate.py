@@ -32,7 +32,7 @@ def test_a_right_model_is_fooled_by_its_own_attack(score):
         (lambda x: x.mean((2, 3), keepdim=True), r"shape \[2, 3, 1, 1\]"),
         (lambda x: x.mean((2, 3))[:1], r"shape \[1, 3\]"),
         (lambda x: x.mean((2, 3)).long(), "as floats"),
-        (lambda x: x.mean((2, 3)) * torch.tensor([1, 1, torch.nan]), "NaN"),
+        (lambda x: x.mean((2, 3)) * x.new_tensor([1, 1, torch.nan]), "NaN"),
         (lambda x: x.mean((2, 3)) / (len(x) == 2), "NaN or infinity"),
         (lambda x: x @ torch.ones(5, 5), r"test_evaluate.py, line \d+: RuntimeError"),
     ],
@@ -56,7 +56,7 @@ def test_probabilities_are_flagged_and_scored(score):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x.mean((2, 3)).roll(1, 1), lambda x: x.mean((2, 3)) + torch.tensor([2.1, 1.9, 1.8])],
+    [lambda x: x.mean((2, 3)).roll(1, 1), lambda x: x.mean((2, 3)) + x.new_tensor([2.1, 1.9, 1.8])],
     ids=["class order", "normalisation"],
 )
 def test_chance_level_accuracy_prompts_a_hint(score, function):
@@ -105,7 +105,7 @@ def test_scoring_is_true_float32_whatever_the_caller_set(score):
     torch.set_float32_matmul_precision("high")
     try:
         with torch.autocast("cpu", torch.bfloat16):
-            score(Function(lambda x: inside.add(switches()) or x.mean((2, 3))))
+            score(Function(lambda x: inside.add(switches()) or x.mean((2, 3))), device="cpu")
             assert switches() == (True, True, "tf32", True)
     finally:
         torch.set_float32_matmul_precision("highest")
@@ -157,10 +157,13 @@ def test_models_scored_on_val_never_saw_it(toy):
 
 
 def test_predictions_are_reused_only_for_the_same_weights_and_pixels(score, monkeypatch):
-    runs, predict = [], Scorer.predict
-    monkeypatch.setattr(Scorer, "predict", lambda *arguments: runs.append(1) or predict(*arguments))
+    runs, classify = [], Scorer.classify
+    monkeypatch.setattr(Scorer, "classify", lambda *arguments: runs.append(1) or classify(*arguments))
     assert score("small_cnn") == score("small_cnn")
     assert len(runs) == 2
-    score("small_cnn", recipe="paper")
     score("small_cnn", limit=3)
+    assert len(runs) == 2
+    score("small_cnn", recipe="paper")
+    assert len(runs) == 4
+    score("small_cnn", defenses="jpeg")
     assert len(runs) == 6

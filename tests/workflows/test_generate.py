@@ -58,10 +58,10 @@ def test_batch_size_changes_no_step_and_no_prediction(synthetic):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: torch.zeros(len(x), 3),
+        lambda x: x.new_zeros(len(x), 3),
         lambda x: 0 * x.mean((2, 3)),
         lambda x: 1e6 * x.mean((2, 3)),
-        lambda x: x.detach().mean((2, 3)) * torch.ones(3, requires_grad=True),
+        lambda x: x.detach().mean((2, 3)) * x.new_ones(3, requires_grad=True),
     ],
     ids=["constant", "flat", "saturated", "detached"],
 )

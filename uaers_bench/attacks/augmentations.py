@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from uaers_bench.attacks.context import Context, tile
-from uaers_bench.attacks.geometry import patch, resize_and_pad, shuffle_and_rotate
+from uaers_bench.attacks.geometry import patch, resize_and_pad, shuffle_and_rotate, turn_and_zoom
 from uaers_bench.attacks.views import GREY, Views
 from uaers_bench.core.budget import IMAGENET_MEAN
 from uaers_bench.core.errors import UaersError
 
 Augmentation = Callable[[Views, Context], Views]
+_CONTRAST_RANGE = 1.4
 
 
 def scale(views: Views, context: Context) -> Views:
@@ -62,6 +63,14 @@ def shuffle(views: Views, context: Context) -> Views:
     return replace(views, images=shuffle_and_rotate(views.images, draws, settings.rotation))
 
 
+def overfly(views: Views, context: Context) -> Views:
+    """Breach: each copy as another flight would see it, at another heading, height and haze."""
+    settings, draws = context.settings, 2 * context.draws.uniform(len(views.images), 7) - 1
+    moved = turn_and_zoom(views.images, draws[:, 1:], settings.rotation, settings.zoom, settings.mirror)
+    contrast = settings.contrast * _CONTRAST_RANGE ** draws[:, 0].view(-1, 1, 1, 1)
+    return replace(views, images=torch.addcmul(GREY * (1 - contrast), moved, contrast))
+
+
 def on_pixels(function: Callable[[Tensor, Context], Tensor]) -> Augmentation:
     """Make an augmentation of a user's function, which need not know about views."""
 
@@ -81,6 +90,7 @@ AUGMENTATIONS: dict[str, Augmentation] = {
     "repeat": repeat,
     "diverse": diverse,
     "shuffle": shuffle,
+    "overfly": overfly,
     "scale": scale,
     "fade": fade,
 }

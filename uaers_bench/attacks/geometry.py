@@ -11,6 +11,8 @@ from torch.nn import functional as F
 
 from uaers_bench.attacks.views import GREY
 
+_STRETCH, _SHIFT = 1.2, 0.1
+
 
 def patch(draws: Tensor, height: int, width: int, share: float) -> Tensor:
     """Mark `[N, 1, H, W]` a rectangle of the image's shape and that `share` of its area, placed by `[N, 2]` draws."""
@@ -50,6 +52,20 @@ def _resampling(side: int, enlarge: float, size_draws: Tensor, offset_draws: Ten
     enlarged = bilinear * ((place >= 0) & (place < size))[..., None]
     back = F.interpolate(enlarged[:, None], (side, side), mode="bilinear")[:, 0]
     return torch.where(chosen[:, None, None], back, torch.eye(side, device=device))
+
+
+def turn_and_zoom(images: Tensor, draws: Tensor, degrees: float, zoom: float, mirror: bool) -> Tensor:
+    """Rotate, zoom, stretch, shift and perhaps mirror, by `[N, 6]` draws from -1 to 1. The border is reflected."""
+    angle, scale, stretch = draws[:, 0] * math.radians(degrees), zoom ** -draws[:, 1], _STRETCH ** draws[:, 2]
+    across = scale * stretch * (torch.where(draws[:, 3] < 0, -1, 1) if mirror else 1)
+    down, shift = scale / stretch, draws[:, 4:] * (_SHIFT + (1 - scale).clamp_min(0)[:, None])
+    rows, columns = ((2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in images.shape[2:])
+    per_column = torch.stack([angle.cos(), angle.sin()], 1) * across[:, None]
+    per_row = torch.stack([-angle.sin(), angle.cos()], 1) * down[:, None]
+    grid = (per_column[:, None] * columns[:, None])[:, None] + (per_row[:, None] * rows[:, None] + shift[:, None])[
+        :, :, None
+    ]
+    return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
 def shuffle_and_rotate(images: Tensor, draws: Tensor, degrees: float) -> Tensor:

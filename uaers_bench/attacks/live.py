@@ -61,7 +61,7 @@ def attack(
         surrogates = []
         for each in models:
             modes.enter_context(evaluating(each))
-            taps = feature_layers(row, settings, getattr(each, "feature_layer", None), type(each).__name__)
+            taps = feature_layers(row, settings, each, type(each).__name__)
             surrogates.append(Surrogate(each, taps, dtype))
         ensemble = Ensemble(surrogates, dense=labels.ndim > 1)
         run = Attack(row, settings, ensemble, device, virtual=extras[0], add_ins=extras[1])

@@ -4,6 +4,7 @@ Labels are `[V]` or `[V, H, W]`. A loss over pixels is the mean over those that 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -89,10 +90,34 @@ def mix(output: Output, labels: Tensor, context: Context) -> Tensor:
     return total
 
 
+def unlike(output: Output, labels: Tensor, context: Context) -> Tensor:
+    """Breach: a cross-entropy that is slow to saturate, less the likeness of pooled features to the clean image's.
+
+    Pooled features say which textures and parts are there, not where, so they compare across any change of view.
+    """
+    settings = context.settings
+    total = settings.temperature * cross_entropy(
+        replace(output, logits=output.logits / settings.temperature), labels, context
+    )
+    for features, clean in zip(
+        output.features, context.clean_output().features if output.features else (), strict=True
+    ):
+        likeness = F.cosine_similarity(_pooled(features), tile(_pooled(clean), len(features)))
+        total = total - settings.unlike * likeness / len(output.features)
+    return total
+
+
+def _pooled(features: Tensor) -> Tensor:
+    """Average a map over its places, or a transformer's output over its tokens."""
+    places = {4: (2, 3), 3: (1,)}.get(features.ndim)
+    return features.mean(places, dtype=torch.float32) if places else features.float()
+
+
 LOSSES: dict[str, Loss] = {
     "cross-entropy": cross_entropy,
     "margin": margin,
     "divergence": divergence,
     "jitter": jitter,
     "mix": mix,
+    "unlike": unlike,
 }

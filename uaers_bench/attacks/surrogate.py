@@ -21,16 +21,17 @@ from uaers_bench.runtime.rewrite import detach_stem
 from uaers_bench.runtime.tensors import per_channel
 
 
-def feature_layers(row: AttackRow, settings: AttackSettings, own: str | None, model: str) -> tuple[str, ...]:
-    """Name the layers that this attack taps, if any."""
-    if not row.taps:
+def feature_layers(row: AttackRow, settings: AttackSettings, model: object, name: str) -> tuple[str, ...]:
+    """Name the layers that this attack taps, if any. `model` may have a `feature_layer` and a `middle_layer`."""
+    if not row.taps or (row.loss == "unlike" and not settings.unlike):
         return ()
-    if not (names := settings.feature_layer or own):
+    middle = getattr(model, "middle_layer", None) if row.loss == "unlike" else None
+    if not (names := settings.feature_layer or middle or getattr(model, "feature_layer", None)):
         raise UaersError(
-            f"{row.name} attacks a feature layer, and {model} names none. Choose one with "
+            f"{row.name} attacks a feature layer, and {name} names none. Choose one with "
             "--param feature_layer=NAME, or with register_model(..., feature_layer=NAME)."
         )
-    return tuple(name.strip() for name in names.split(","))
+    return tuple(each.strip() for each in names.split(","))
 
 
 class Surrogate:

@@ -1,6 +1,6 @@
 """Building the built-in networks, and any of timm's or smp's."""
 
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -30,10 +30,16 @@ def backbone(name: str, dataset: DatasetInfo, *, pretrained: bool = True) -> Cla
     row = look_up("network", name, NETWORKS)
     if dataset.dense:
         return built_in_segmenter(row, dataset.num_classes, pretrained)
-    model = Classifier(_network(row, dataset.num_classes), row.mean, row.std, row.feature_layer)
+    model = Classifier(_network(row, dataset.num_classes), row.mean, row.std, row.feature_layer, row.side)
+    model.middle_layer = row.middle_layer
     if pretrained and row.weights:
+        state = read_state(fetch_weights(row.weights))
+        if row.side:
+            from timm.models.vision_transformer import checkpoint_filter_fn
+
+            state = checkpoint_filter_fn(dict(state), cast("Any", model.network))  # It resizes the position embedding.
         *_, head = (name for name, layer in model.network.named_modules() if isinstance(layer, nn.Linear))
-        load_state(model, read_state(fetch_weights(row.weights)), row.weights, skip=head)
+        load_state(model, state, row.weights, skip=head)
     return model
 
 
@@ -57,7 +63,8 @@ def _network(row: NetworkRow, num_classes: int) -> nn.Module:
     elif row.library == "timm":
         import timm
 
-        network = timm.create_model(architecture, num_classes=num_classes)
+        transformer: dict[str, Any] = {"img_size": row.side, "drop_path_rate": 0.1} if row.side else {}
+        network = timm.create_model(architecture, num_classes=num_classes, **transformer)
     else:
         from torchvision.models import get_model
 

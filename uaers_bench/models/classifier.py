@@ -16,6 +16,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    middle_layer: str | None = None
 
     def __init__(
         self,
@@ -38,6 +39,10 @@ class Classifier(nn.Module):
         if self.side and images.shape[-2:] != (self.side, self.side):
             images = F.interpolate(images, self.side, mode="bilinear", antialias=True)
         return ((images - self.mean) / self.std).to(next(self.network.parameters()).dtype)
+
+    def parts(self) -> list[str]:
+        """Name the submodules that may be traced on their own, as nothing outside calls into them."""
+        return [""]
 
     def finish(self, output: Tensor, images: Tensor) -> Tensor:
         """Turn the network's output for those images into logits."""

@@ -14,7 +14,8 @@ from uaers_bench.runtime.rewrite import fold_batch_norms
 def frozen_copy(model: Classifier, taps: Collection[str] = ()) -> Classifier:
     """Copy a network that we built, frozen, with batch norms folded and channels last."""
     fast = copy.deepcopy(model).eval()
-    fold_batch_norms(fast.network, taps)
+    for part in fast.parts():
+        fold_batch_norms(fast.network.get_submodule(part), [tap.removeprefix(f"{part}.") for tap in taps])
     fast.network.to(memory_format=torch.channels_last)
     return fast.requires_grad_(False)
 

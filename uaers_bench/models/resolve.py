@@ -37,6 +37,7 @@ class ModelSpec:
     version: int | None = None
     code: str | None = None
     gmacs: float = _TYPICAL_GMACS
+    middle_layer: str | None = None
     submission: Submission | None = None
     sources: dict[str, Path] | None = None  # Of a model file outside any submission.
 
@@ -50,7 +51,8 @@ def resolve(model: ModelRef, will_change: bool = False) -> ModelSpec:
     """Find a model. A live one is copied if the caller `will_change` its weights."""
     if isinstance(model, nn.Module):
         live = copy.deepcopy(model) if will_change else model
-        return ModelSpec(type(model).__name__, lambda *_: live, getattr(model, "feature_layer", None))
+        first, middle = (getattr(model, name, None) for name in ("feature_layer", "middle_layer"))
+        return ModelSpec(type(model).__name__, lambda *_: live, first, middle_layer=middle)
     name = str(model)
     if name.startswith((TIMM, SMP)):
         return _ours(name)
@@ -70,7 +72,9 @@ def _ours(name: str) -> ModelSpec:
     if name.startswith(SMP):
         return ModelSpec(smp_name(name), build, recipe="quick", version=1)
     row = look_up("network", name, NETWORKS)
-    return ModelSpec(name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs)
+    return ModelSpec(
+        name, build, row.feature_layer, row.recipe, row.version, gmacs=row.gmacs, middle_layer=row.middle_layer
+    )
 
 
 def _by_name(name: str) -> ModelSpec:

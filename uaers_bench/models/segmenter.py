@@ -43,6 +43,13 @@ class Segmenter(Classifier):
         (height, width), (below, right) = images.shape[2:], self._padding(images)
         return resized(output, (height + below, width + right))[:, :, :height, :width]
 
+    def parts(self) -> list[str]:
+        """Smp's networks check shapes as they run, which stops a trace of the whole."""
+        if not type(self.network).__module__.startswith("segmentation_models_pytorch"):
+            return super().parts()
+        inner = self.network.get_submodule("decoder").named_modules(prefix="decoder")
+        return ["encoder", *(name for name, layer in inner if type(layer).forward is nn.Sequential.forward)]
+
     def _padding(self, images: Tensor) -> list[int]:
         return [-side % self.multiple for side in images.shape[2:]]
 

@@ -66,6 +66,23 @@ def fold_batch_norms(network: nn.Module, taps: Collection[str] = ()) -> None:
             network.set_submodule(reader, rest.eval())
 
 
+def _convolve(conv: nn.Conv2d, images: Tensor) -> Tensor:
+    """Apply a convolution without its bias. A stride is first moved into the channels, which is exact.
+
+    The gradient of a strided convolution with three channels runs three times slower than that of this form.
+    """
+    stride, kernel, margin = conv.stride[0], conv.kernel_size[0], conv.padding[0]
+    square = (conv.stride, conv.kernel_size, conv.padding) == ((stride,) * 2, (kernel,) * 2, (margin,) * 2)
+    if stride == 1 or not square or not isinstance(margin, int) or conv.groups > 1 or conv.dilation != (1, 1):
+        return F.conv2d(images, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups)
+    extra = -kernel % stride
+    below, right = (margin + extra - (side + 2 * margin - kernel) % stride for side in images.shape[2:])
+    packed = F.pixel_unshuffle(F.pad(images, (margin, right, margin, below)), stride)
+    weight = F.pixel_unshuffle(F.pad(conv.weight, (0, extra, 0, extra)), stride)
+    layout = torch.channels_last
+    return F.conv2d(packed.contiguous(memory_format=layout), weight.contiguous(memory_format=layout))
+
+
 class SharedStem(nn.Module):
     """Convolution, ReLU and max pool, for several scaled copies of the input at the price of one.
 
@@ -79,9 +96,7 @@ class SharedStem(nn.Module):
     def forward(self, normalised: Tensor, scales: tuple[float, ...]) -> Tensor:
         """Map `[N, 3, H, W]` to `[len(scales) * N, C, h, w]`, one scale after another."""
         conv = self.conv
-        pooled = self.pool(
-            F.conv2d(normalised, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups)
-        )
+        pooled = self.pool(_convolve(conv, normalised))
         bias = pooled.new_zeros(()) if conv.bias is None else conv.bias.view(1, -1, 1, 1)
         copies = [torch.add(bias, pooled, alpha=scale) for scale in scales]
         return (torch.cat(copies) if len(copies) > 1 else copies[0]).relu_()

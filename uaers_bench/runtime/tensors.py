@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,7 +16,8 @@ T = TypeVar("T")
 
 def to_images(pixels: Pixels, device: torch.device) -> Tensor:
     """Turn `[N, H, W, 3]` pixels into a contiguous float32 `[N, 3, H, W]` in [0, 1]."""
-    return to_device(torch.tensor(pixels), device).permute(0, 3, 1, 2).contiguous().float().div_(255)
+    on_device = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).to(device)
+    return on_device.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).div_(255)
 
 
 def to_pixels(images: Tensor) -> Pixels:

@@ -1,7 +1,7 @@
 """What an epoch is: the shuffled scenes, or random crops that cover the segmentation images about once."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from uaers_bench.data.images import Pixels
 from uaers_bench.runtime.tensors import batches, to_device, to_images
 from uaers_bench.training.job import Job
 
+Spoil = Callable[[Pixels, Sample, tuple[int, int], np.random.Generator], Pixels]
+"""Changes the pixels of one scene or crop, given its image and where in that it starts."""
+
 _MOST_DRAWS = 100
 
 
@@ -25,38 +28,44 @@ def steps_per_epoch(job: Job) -> int:
     return math.ceil(count / job.settings.batch_size)
 
 
-def epoch_batches(job: Job, epoch: int, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+def epoch_batches(job: Job, epoch: int, steps: int, spoil: Spoil | None = None) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the first `steps` batches of images and labels, on the device. They are read on threads."""
-    if job.data.info.dense:
-        seeds = (derive_seed(job.seed, "crops", epoch, step) for step in range(steps))
-        read = (values for _, values in ahead(lambda seed: _crops(job, np.random.default_rng(seed)), seeds, 4))
-    else:
-        shuffled = [job.samples[index] for index in torch.randperm(len(job.samples)).tolist()]
-        groups = list(batches(shuffled, job.settings.batch_size))[:steps]
-        read = (values for _, values in ahead(lambda some: (job.data.read(some), job.data.truth(some)), groups, 4))
-    for pixels, labels in read:
+    order = [] if job.data.info.dense else torch.randperm(len(job.samples)).tolist()
+    groups = list(batches([job.samples[index] for index in order], job.settings.batch_size))
+
+    def read(step: int) -> tuple[Pixels, np.ndarray]:
+        draws = np.random.default_rng(derive_seed(job.seed, "batch", epoch, step))
+        if job.data.info.dense:
+            return _crops(job, draws, spoil)
+        pixels = job.data.read(groups[step])
+        if spoil:
+            pixels = np.stack([spoil(*each, (0, 0), draws) for each in zip(pixels, groups[step], strict=True)])
+        return pixels, job.data.truth(groups[step])
+
+    for _, (pixels, labels) in ahead(read, range(steps), 4):
         yield to_images(pixels, job.device), to_device(torch.from_numpy(labels), job.device).long()
 
 
-def _crops(job: Job, generator: np.random.Generator) -> tuple[Pixels, np.ndarray]:
+def _crops(job: Job, draws: np.random.Generator, spoil: Spoil | None) -> tuple[Pixels, np.ndarray]:
     """An image smaller than a crop is padded with pixels that have no label."""
     count, side = job.settings.batch_size, job.settings.crop
     images, masks = np.full((count, side, side, 3), 128, np.uint8), np.full((count, side, side), IGNORED, np.uint8)
     for image, mask in zip(images, masks, strict=True):
-        whole, labels = job.data.mapped(_pick(job.samples, generator))
+        whole, labels = job.data.mapped(sample := _pick(job.samples, draws))
         height, width = (min(side, length) for length in labels.shape)
         for _ in range(_MOST_DRAWS):
-            top, left = generator.integers([len(labels) - height + 1, labels.shape[1] - width + 1])
+            top, left = draws.integers([len(labels) - height + 1, labels.shape[1] - width + 1]).tolist()
             place = np.s_[top : top + height, left : left + width]
             if (labels[place] != IGNORED).any():
                 break
-        image[:height, :width], mask[:height, :width] = whole[place], labels[place]
+        image[:height, :width] = spoil(whole[place], sample, (top, left), draws) if spoil else whole[place]
+        mask[:height, :width] = labels[place]
     return images, masks
 
 
-def _pick(samples: Sequence[Sample], generator: np.random.Generator) -> Sample:
+def _pick(samples: Sequence[Sample], draws: np.random.Generator) -> Sample:
     for _ in range(_MOST_DRAWS):
-        sample = samples[int(generator.integers(len(samples)))]
+        sample = samples[int(draws.integers(len(samples)))]
         if sample.mask and any(sample.mask.counts):
             break
     return sample

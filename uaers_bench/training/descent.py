@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from uaers_bench.core.dataset import IGNORED
@@ -18,7 +18,7 @@ from uaers_bench.models.user_code import blaming
 from uaers_bench.runtime.device import pick_precision
 from uaers_bench.runtime.memory import reusing_memory
 from uaers_bench.runtime.state import seeded
-from uaers_bench.training.batches import epoch_batches, flip_and_turn, steps_per_epoch
+from uaers_bench.training.batches import Spoil, epoch_batches, flip_and_turn, steps_per_epoch
 from uaers_bench.training.job import Job
 
 Objective = Callable[[Tensor, Tensor, float], Tensor]
@@ -47,6 +47,8 @@ def descend(
     rate: Callable[[float], float] = one_cycle,
     decay: float = 0,
     plain: bool = False,
+    head_lr: float = 0,
+    spoil: Spoil | None = None,
 ) -> None:
     """Train the job's model by Adam.
 
@@ -57,6 +59,8 @@ def descend(
         decay: Of the weights: an L2 penalty in a `plain` run, and otherwise decoupled, as in AdamW.
         plain: Train in float32 on the images as they are. Otherwise they are flipped and turned, and a network of
             ours computes in bfloat16 where the hardware does.
+        head_lr: The least learning rate of the last linear layer, which starts at random.
+        spoil: Applied to each image as it is read.
     """
     settings, per_epoch = job.settings, steps_per_epoch(job)
     total = settings.steps or settings.epochs * per_epoch
@@ -66,10 +70,13 @@ def descend(
         model.to(memory_format=torch.channels_last)
     lowered = job.ours and not plain and pick_precision("auto", job.device) == "bf16"
     with blaming(f"Training {job.name}"):
+        heads = [layer for layer in model.modules() if isinstance(layer, nn.Linear) and head_lr][-1:]
+        head = {parameter for layer in heads for parameter in layer.parameters()}
         learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        groups = [{"params": [each for each in learning if (each in head) == kind]} for kind in (False, True)]
         fused = (job.ours and not plain) or None
         optimiser = torch.optim.Adam(
-            learning, settings.lr, weight_decay=decay, decoupled_weight_decay=not plain, fused=fused
+            groups if head else learning, settings.lr, weight_decay=decay, decoupled_weight_decay=not plain, fused=fused
         )
     first, next_save = _resume(job, optimiser, epochs), 0.0
 
@@ -77,9 +84,12 @@ def descend(
         for epoch in range(first, epochs):
             with seeded(job.seed, "epoch", epoch, device=job.device), torch.enable_grad():
                 start = epoch * per_epoch
-                for step, batch in enumerate(epoch_batches(job, epoch, min(per_epoch, total - start)), start):
+                for step, batch in enumerate(epoch_batches(job, epoch, min(per_epoch, total - start), spoil), start):
                     done = (step + 0.5) / total
-                    optimiser.param_groups[0]["lr"] = settings.lr * rate(done)
+                    for group, lr in zip(
+                        optimiser.param_groups, (settings.lr, max(settings.lr, head_lr)), strict=False
+                    ):
+                        group["lr"] = lr * rate(done)
                     images, labels = batch if plain else flip_and_turn(*batch)
                     with blaming(f"Training {job.name}"):
                         with torch.autocast(job.device.type, torch.bfloat16, enabled=lowered):

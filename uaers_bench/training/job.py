@@ -25,5 +25,5 @@ class Job:
     seed: int
     device: torch.device
     batch_size: int  # For passes whose result does not depend on it.
-    checkpoint: Path  # Where a long recipe keeps its progress.
+    checkpoint: Path  # Where a long recipe keeps its progress. Files whose names start so are removed at the end.
     other_model: Callable[[str], nn.Module]  # Gets a built-in, trained on the same images by its own recipe.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from uaers_bench.training.adversarial import train_ensemble, train_pgd
+from uaers_bench.training.bulwark import train_bulwark
 from uaers_bench.training.descent import descend
 from uaers_bench.training.job import Job
 from uaers_bench.training.probe import train_probe
@@ -24,4 +25,5 @@ TRAINERS: dict[str, Callable[[Job], None]] = {
     "quick": train_quick,
     "pgd-adv": train_pgd,
     "ens-adv": train_ensemble,
+    "bulwark": train_bulwark,
 }

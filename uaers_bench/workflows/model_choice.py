@@ -1,5 +1,6 @@
 """A model as a command asks for it: built, given its weights or trained on first use, and put behind its defences."""
 
+import glob
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -221,4 +222,5 @@ class ModelChoice:
             )
             trainer(job)
             save_weights(module, path, Provenance(model=inner, dataset=data.info))
-            job.checkpoint.unlink(missing_ok=True)
+            for leftover in path.parent.glob(f"{glob.escape(job.checkpoint.name)}*"):
+                leftover.unlink()

@@ -86,7 +86,11 @@ def _training(model: ModelChoice, depths: Sequence[int], pixels: int) -> Steps:
             seen = (
                 settings.steps * settings.batch_size * settings.crop**2 if settings.steps else settings.epochs * pixels
             )
-            work = quick.GMACS if name == "quick" and not settings.steps else model.recipe.passes * model.gmacs(seen)
+            work = (
+                quick.GMACS
+                if "steps" in model.recipe.applicable and not settings.steps
+                else model.recipe.passes * model.gmacs(seen)
+            )
             precision = "fp32" if name in ("probe", "paper") else precision
         steps[what] = seconds_for(work, model.device, precision)
     return steps

@@ -69,7 +69,7 @@ class SetRequest:
         self.settings = self.row.configure(params or {}, epsilon=epsilon)
         self.surrogates = sorted(surrogates, key=lambda each: each.spec.name)  # Their order changes nothing.
         specs = [each.spec for each in self.surrogates]
-        self.taps = [feature_layers(self.row, self.settings, spec.feature_layer, spec.name) for spec in specs]
+        self.taps = [feature_layers(self.row, self.settings, spec, spec.name) for spec in specs]
         self.split, self.seed, self.device = split, seed, surrogates[0].device
         # Nothing says that a user's model still works below float32, so only they can ask for that.
         exact = self.row.float32 or not all(each.ours for each in surrogates)

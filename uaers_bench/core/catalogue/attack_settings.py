@@ -31,6 +31,9 @@ class AttackSettings(Frozen):
     mix_labels: bool = False
     blocks: int = Field(default=1, ge=1, le=16)
     rotation: float = Field(default=0, ge=0, le=180)  # In degrees.
+    zoom: float = Field(default=1, ge=1, le=8)  # The largest factor, in or out.
+    mirror: bool = False
+    contrast: float = Field(default=1, gt=0, le=4)  # The typical factor.
 
     beta: float = Field(default=0, ge=0)
     mix_loss: Literal["product", "kl"] = "product"
@@ -38,6 +41,8 @@ class AttackSettings(Frozen):
     virtual: str = PROTOCOL  # The authors' image where there is one, a built one, or a file.
     feature_layer: str | None = None  # None takes the surrogate's own.
     noise: float = Field(default=0, ge=0)
+    temperature: float = Field(default=1, gt=0)
+    unlike: float = Field(default=0, ge=0)  # The weight of leaving the clean image's pooled features.
     c: float = Field(default=0, ge=0)
 
     @property
@@ -57,6 +62,7 @@ AUGMENTATION_SETTINGS: dict[str, Settings] = {
     "repeat": {"views": 20},
     "diverse": {"diversity": 0.5, "enlarge": 330 / 299},
     "shuffle": {"blocks": 3, "rotation": 24},
+    "overfly": {"rotation": 25, "zoom": 1.5, "mirror": True, "contrast": 0.7},
     "scale": {"copies": 5},
     "fade": {"copies": 5},
 }
@@ -64,6 +70,7 @@ LOSS_SETTINGS: dict[str, Settings] = {
     "cross-entropy": {},
     "margin": {},
     "divergence": {},
+    "unlike": {"temperature": 3, "unlike": 30, "feature_layer": None},
     "jitter": {"noise": 0.1},
     "mix": {"beta": 0.005, "mix_loss": "product", "n_mix": 10, "virtual": PROTOCOL, "feature_layer": None},
 }

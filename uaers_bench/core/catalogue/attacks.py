@@ -21,6 +21,7 @@ _NOT_FOR_SEGMENTATION = {
     "add-in": "adds in images of another class, and these images have no one class",
     "diverse": _MOVES,
     "shuffle": _MOVES,
+    "overfly": _MOVES,
 }
 
 
@@ -133,5 +134,14 @@ _ROWS = (
     _momentum("admix-tim", "admix and tim", ADMIX, "add-in", "scale", smooth=True),
     _momentum("admix-ti-dim", "admix, tim and dim", ADMIX, "add-in", "diverse", "scale", smooth=True),
     _momentum("bsr", "mifgsm on shuffled, rotated strips", "Wang et al. 2024", "repeat", "shuffle"),
+    _row(
+        "breach",
+        "Leave the class and its textures, as seen from many heights and headings",
+        "uaers-bench",
+        {"steps": 30, "momentum": 1, "kernel": 5, "sigma": 0.6, "views": 5},
+        loss="unlike",
+        augmentations=("repeat", "overfly"),
+        step_share=1,
+    ),
 )
 ATTACKS = {row.name: row for row in _ROWS}

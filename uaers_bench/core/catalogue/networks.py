@@ -1,6 +1,6 @@
 """The built-in classifiers and segmenters, each with any pinned ImageNet weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
@@ -44,6 +44,8 @@ class NetworkRow:
     std: tuple[float, ...] = IMAGENET_STD
     recipe: str = "probe"
     version: int = 1
+    middle_layer: str | None = None  # At a stride of 16, where `breach` reads textures and parts.
+    side: int | None = None  # What a transformer's input is resized to.
     task: TaskName = "classification"
 
 
@@ -100,10 +102,23 @@ _ROWS = (
         mean=_HALF,
         std=_HALF,
     ),
+    NetworkRow(
+        "bulwark",
+        2.8,
+        _Hub("vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454"),
+        "vit_small_patch14_dinov2",
+        library="timm",
+        recipe="bulwark",
+        side=154,
+    ),
     NetworkRow("small_cnn", 0.2, None, library="own", feature_layer="pool", recipe="scratch"),
     NetworkRow("small_deep_cnn", 0.3, None, library="own", feature_layer="pool", recipe="scratch"),
 )
-NETWORKS = {row.name: row for row in _ROWS}
+_MIDDLE_LAYERS = {"res": "layer3", "densenet": "features.denseblock3", "inception_v3": "Mixed_6e", "small": "body.1"}
+NETWORKS = {
+    row.name: replace(row, middle_layer=next((v for k, v in _MIDDLE_LAYERS.items() if row.name.startswith(k)), None))
+    for row in _ROWS
+}
 
 
 def _segmenter(name: str, gmacs: float, encoder: str | None = None, tap: str | None = None) -> NetworkRow:

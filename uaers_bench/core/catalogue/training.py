@@ -24,6 +24,7 @@ class TrainingSettings(Frozen):
     epsilon: Size = "0"
     attack_steps: int = Field(default=1, ge=1, le=100)
     sources: str = ""  # Built-in networks, with commas between.
+    bank: str = ""  # Attacks, each with any settings of its own, with spaces between.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,8 @@ class TrainingRow(Row[TrainingSettings]):
 
 _SCRATCH = "One-cycle Adam with flips and turns, for small networks that start at random"
 _PGD = "Train on PGD examples of the model itself (Madry et al. 2018)"
+_BULWARK = "Train on images that carry perturbations from a bank of cheap attacks"
+_SCENE_BANK = "mixcut:copies=2 mixup:copies=2 ifgsm-linf breach:steps=12,views=1 breach:steps=12,views=1,epsilon=28/255"
 _FOR_SCENES = (
     TrainingRow(
         name="probe",
@@ -60,6 +63,12 @@ _FOR_SCENES = (
         defaults=TrainingSettings(epochs=20, lr=5e-4, batch_size=32, epsilon="16/255", sources="densenet121,resnet50"),
         passes=5,
     ),
+    TrainingRow(
+        name="bulwark",
+        summary=_BULWARK,
+        defaults=TrainingSettings(steps=1650, lr=3e-5, batch_size=32, bank=_SCENE_BANK),
+        passes=6,
+    ),
 )
 _FOR_SEGMENTATION = (
     TrainingRow(
@@ -77,6 +86,11 @@ _FOR_SEGMENTATION = (
         summary=_PGD,
         defaults=TrainingSettings(steps=1000, lr=1e-3, batch_size=8, crop=192, epsilon="8/255", attack_steps=5),
         passes=13,
+    ),
+    TrainingRow(
+        name="bulwark",
+        summary=_BULWARK,
+        defaults=TrainingSettings(steps=None, lr=2e-3, batch_size=6, crop=192, bank="mixup mixcut ifgsm-linf"),
     ),
 )
 RECIPES: dict[TaskName, dict[str, TrainingRow]] = {

@@ -1,0 +1,119 @@
+"""A bank of perturbations of the training images, made once, and added to them at random in training."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from uaers_bench.attacks.loop import Attack
+from uaers_bench.attacks.surrogate import Ensemble, feature_layers, surrogate_for
+from uaers_bench.core.catalogue.attack_settings import BUILT
+from uaers_bench.core.catalogue.attacks import ATTACKS
+from uaers_bench.core.catalogue.datasets import standard_surrogate
+from uaers_bench.core.catalogue.networks import NETWORKS
+from uaers_bench.core.catalogue.rows import split_settings
+from uaers_bench.core.dataset import Sample, select
+from uaers_bench.core.errors import UaersError, look_up
+from uaers_bench.core.files import atomic
+from uaers_bench.core.hashing import derive_seed
+from uaers_bench.core.progress import progress
+from uaers_bench.data.images import Pixels
+from uaers_bench.data.virtual import virtual_pixels
+from uaers_bench.runtime.device import DTYPES, pick_batch_size, pick_precision, views_per_pass
+from uaers_bench.runtime.memory import reusing_memory
+from uaers_bench.runtime.tensors import batches, to_images
+from uaers_bench.training.job import Job
+
+Change = NDArray[np.int8]
+
+_MOST_PIXELS = 1100 * 256**2  # For each attack. It bounds the time and the memory, whatever the data set.
+_PARTS = 8  # Each has a virtual image of its own, and is kept on disk once it is made.
+_TILE = 768  # Larger images are attacked in pieces.
+_CLEAN, _OWN, _STRENGTH = 0.15, 0.8, (0.3, 1.5)
+
+
+class Bank:
+    """Each of the job's `bank` attacks on each of some training images, from the standard surrogate."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, info = job, job.data.info
+        self.network = NETWORKS[standard_surrogate(info.name, info.task)]
+        attacks = []
+        for name, params in map(split_settings, job.settings.bank.split()):
+            row = look_up("attack", name, ATTACKS).for_task(info.task)
+            # Never the protocol's virtual image: the test sets are made with it.
+            attacks.append((row, row.configure(params, virtual=BUILT if row.virtual else None)))
+            if attacks[-1][1].add_ins:
+                raise UaersError(f"The bank takes no attack that needs add-ins, as {name} does.")
+        self.attacks = attacks
+        area = sum(math.prod(job.data.size(sample)) for sample in job.samples) / len(job.samples)
+        samples = select(job.samples, max(1, int(_MOST_PIXELS / area)), None)
+        self.changes: dict[str, list[Change]] = {sample.id: [] for sample in samples}
+        if attacks:
+            self._fill(samples)
+        self.ids = list(self.changes)
+
+    def _fill(self, samples: Sequence[Sample]) -> None:
+        job, network = self.job, self.network
+        model, dtype = job.other_model(network.name), DTYPES[pick_precision("auto", job.device)]
+        with progress("Attacking training images", len(self.attacks) * len(samples)) as bar, reusing_memory():
+            for number, (row, settings) in enumerate(self.attacks):
+                taps = feature_layers(row, settings, network, network.name)
+                surrogate = Ensemble([surrogate_for(model, True, taps, dtype, job.device)], job.data.info.dense)
+                for part in range(min(_PARTS, len(samples))):
+                    some, seed = samples[part::_PARTS], derive_seed(job.seed, "bank", number, part)
+                    path = job.checkpoint.with_name(f"{job.checkpoint.name}-bank-{number}-{part}")
+                    if not path.exists():
+                        mixed = row.virtual and virtual_pixels(job.data, row.virtual, settings, seed)[None]
+                        attack = Attack(
+                            row,
+                            settings,
+                            surrogate,
+                            job.device,
+                            virtual=to_images(mixed, job.device) if isinstance(mixed, np.ndarray) else None,
+                            most_views=views_per_pass(job.device, job.data.info.image_size, "bf16"),
+                        )
+                        with atomic(path) as scratch, scratch.open("wb") as file:
+                            np.savez(file, *self._attacked(attack, some, seed))
+                    with np.load(path) as made:
+                        for sample, change in zip(some, made.values(), strict=True):
+                            self.changes[sample.id].append(change)
+                    bar.update(len(some))
+
+    def _attacked(self, attack: Attack, samples: Sequence[Sample], seed: int) -> Iterator[Change]:
+        data, device = self.job.data, self.job.device
+        size = pick_batch_size(None, device, data.info.image_size, "bf16", attack.settings.views_per_step)
+        for batch in batches(samples, 1 if data.info.dense else size):
+            pixels, truth = data.read(batch), torch.from_numpy(data.truth(batch)).to(device, torch.long)
+            changes, seeds = np.zeros(pixels.shape, np.int8), [derive_seed(seed, sample.id) for sample in batch]
+            for rows, columns in product(*map(_pieces, pixels.shape[1:3])):
+                labels = truth[:, rows, columns] if data.info.dense else truth
+                made = attack(to_images(pixels[:, rows, columns], device), labels, seeds)
+                made.check()
+                changes[:, rows, columns] = (
+                    made.levels.clamp(-127, 127).to(torch.int8).permute(0, 2, 3, 1).cpu().numpy()
+                )
+            yield from changes
+
+    def spoil(self, pixels: Pixels, sample: Sample, corner: tuple[int, int], draws: np.random.Generator) -> Pixels:
+        """Add a perturbation, at a random strength, to `[H, W, 3]` pixels that start at `corner` of an image.
+
+        Mostly it is one of that image's own. The others teach that a pattern says nothing about the class.
+        """
+        if not self.attacks or draws.random() < _CLEAN:
+            return pixels
+        own = sample.id in self.changes and draws.random() < _OWN
+        change = self.changes[sample.id if own else self.ids[draws.integers(len(self.ids))]]
+        whole = change[draws.integers(len(change))]
+        if any(start + side > length for start, side, length in zip(corner, pixels.shape, whole.shape, strict=False)):
+            whole, corner = np.pad(whole, [(0, pixels.shape[0]), (0, pixels.shape[1]), (0, 0)], "wrap"), (0, 0)
+        part = whole[corner[0] :, corner[1] :][: pixels.shape[0], : pixels.shape[1]]
+        return np.asarray((pixels + part * np.float32(draws.uniform(*_STRENGTH)) + 0.5).clip(0, 255), np.uint8)
+
+
+def _pieces(length: int) -> list[slice]:
+    edges = np.linspace(0, length, math.ceil(length / _TILE) + 1).astype(int).tolist()
+    return list(map(slice, edges, edges[1:]))
