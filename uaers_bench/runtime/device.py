@@ -10,7 +10,7 @@ from uaers_bench.runtime.team import team
 
 PrecisionChoice = Literal["auto", "fp32", "bf16", "fp16"]
 DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_VIEWS_PER_GIGABYTE, _MOST_ON_A_GPU = 3, 240
+_VIEWS_PER_GIGABYTE, _MOST_ON_A_GPU = 3, 96  # In float32 at 256 px. On an H100, more is no faster.
 _LARGEST_BATCH = 128  # Past this, reading and writing overlap less with the computing.
 
 

@@ -2,12 +2,14 @@
 
 import glob
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from uaers_bench.core.catalogue.datasets import SCENE_SIZE
+from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.rows import Choice, split_settings
 from uaers_bench.core.catalogue.training import TrainingSettings, find_recipe
 from uaers_bench.core.dataset import Sample, select, split_digest
@@ -28,7 +30,7 @@ from uaers_bench.models.resolve import ModelRef, resolve
 from uaers_bench.models.user_code import blaming, file_and_member
 from uaers_bench.models.weights import SUFFIX, Provenance, load_file_into, save_weights, tensor_digest
 from uaers_bench.runtime.device import pick_batch_size
-from uaers_bench.runtime.state import seeded
+from uaers_bench.runtime.state import Uninitialised, seeded
 from uaers_bench.training.job import Job
 from uaers_bench.training.trainers import TRAINERS
 from uaers_bench.workflows.datasets import PathLike
@@ -177,10 +179,12 @@ class ModelChoice:
         )
 
     def built(self, data: StoredDataset, pretrained: bool = True) -> nn.Module:
-        """Return the model without its defences. It may not be trained yet."""
+        """Return the model without its defences. Without `pretrained`, trained weights are about to be loaded."""
         if self._module is None:
-            with seeded(self.seed, "build", device=_CPU):
-                self._module = self.spec.build(data.info, pretrained and not self.weights)
+            pretrained = pretrained and not self.weights
+            filled = not pretrained and self.spec.ours and self.spec.name in NETWORKS
+            with seeded(self.seed, "build", device=_CPU), Uninitialised() if filled else nullcontext():
+                self._module = self.spec.build(data.info, pretrained)
             if self.weights:
                 load_file_into(self._module, self.weights, data.info)
             if self.class_order:

@@ -1,0 +1,94 @@
+"""What the speed comparisons share: the same images as plain files, plain models, and a stopwatch."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from torch import nn
+
+import uaers_bench
+from benchmarks.baseline import Labelled
+from uaers_bench.core.dataset import select
+from uaers_bench.core.recipes import Precision
+from uaers_bench.data.store import StoredDataset
+from uaers_bench.runtime.device import DTYPES
+from uaers_bench.runtime.state import true_float32
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One line of the table. Times are seconds for each image."""
+
+    work: str
+    against: str
+    precision: Precision
+    images: str
+    theirs: float
+    ours: float
+    gmacs: float  # For each image, as the plain form of our work counts them.
+    agreement: str = ""
+
+
+@dataclass(frozen=True)
+class Track:
+    """A device, and a scratch folder."""
+
+    device: torch.device
+    scratch: Path
+
+    @property
+    def gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def seconds(self, work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        if self.gpu:
+            torch.cuda.synchronize(self.device)
+        return time.perf_counter() - start
+
+    def as_files(self, data: StoredDataset, limit: int) -> Labelled:
+        """Write the images that `--limit` selects, each with its label or mask."""
+        folder, files = self.folder(), []
+        for sample in select(data.split("test"), limit, None):
+            path = folder / f"{sample.id.replace('/', '_')}.png"
+            Image.fromarray(data.read([sample])[0]).save(path, compress_level=1)
+            files.append((path, torch.from_numpy(data.truth([sample])).long()[0]))
+        return files
+
+    def plain(self, name: str, data: StoredDataset, weights: str) -> nn.Module:
+        """Load a network with no rewrite. Its `.network` takes normalised input."""
+        model = uaers_bench.backbone(name, data.info, pretrained=False)
+        model.network.load_state_dict(load_file(weights))
+        return model.to(self.device).eval()
+
+
+@cache
+def peak_gmacs(device: torch.device, precision: Precision) -> float:
+    """Measure the machine's arithmetic peak, a second, with a large matrix product."""
+    side, track = 8192 if device.type == "cuda" else 2048, Track(device, Path())
+    values = torch.randn(side, side, device=device).to(DTYPES[precision])
+    with true_float32(device):
+        return side**3 / 1e9 / min(track.seconds(lambda: values @ values) for _ in range(6))
+
+
+def changes(images: Labelled, folder: Path) -> list[np.ndarray]:
+    """Read the perturbations that some run saved for these images."""
+    made = {"_".join(path.relative_to(folder).parts): path for path in folder.rglob("*_adv.png")}
+    pairs = ((made[f"{path.stem}_adv.png"], path) for path, _ in images)
+    return [np.asarray(Image.open(a), np.float32).ravel() - np.asarray(Image.open(b)).ravel() for a, b in pairs]
+
+
+def mean_cosine(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> float:
+    """Compare two runs' perturbations."""
+    return float(np.mean([a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in zip(first, second, strict=True)]))

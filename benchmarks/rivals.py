@@ -1,0 +1,33 @@
+"""Other libraries' attacks, at our settings. Install them apart, as their pins conflict with ours.
+
+pip install --no-deps --target rivals torchattacks torchattack
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from torch import Tensor, nn
+
+_STEPS: dict[str, Any] = {"alpha": 1.6 / 255, "steps": 10}
+# For each of our attacks: the library, its class, and the settings beside the budget.
+RIVALS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "fgsm": ("torchattacks", "FGSM", {}),
+    "ifgsm": ("torchattacks", "BIM", _STEPS),
+    "mifgsm": ("torchattacks", "MIFGSM", _STEPS),
+    "tim": ("torchattacks", "TIFGSM", _STEPS | {"decay": 1.0, "len_kernel": 7, "nsig": 3, "diversity_prob": 0}),
+    "dim": ("torchattacks", "DIFGSM", _STEPS | {"decay": 1.0}),
+    "admix": ("torchattack", "Admix", _STEPS | {"num_classes": 21}),
+    "bsr": ("torchattack", "BSR", _STEPS),
+}
+SAME_DEFINITION = ("fgsm", "ifgsm", "mifgsm", "tim")
+
+
+def rival(name: str, model: nn.Module, **changes: object) -> Callable[[Tensor, Tensor], Tensor]:
+    """Bind an attack to a model that takes images in [0, 1]."""
+    library, kind, settings = RIVALS[name]
+    options = settings | {key: value for key, value in changes.items() if key in settings}
+    if library == "torchattack":
+        options |= {"device": next(model.parameters()).device}
+    attack: Callable[[Tensor, Tensor], Tensor] = getattr(import_module(library), kind)(model, eps=16 / 255, **options)
+    return attack
