@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.helpers import ROOT, cosine, run, saved
-from uaers_bench import data_import, evaluate, generate
+from uaers_bench import data_import, evaluate, generate, matrix
 from uaers_bench.core.budget import IMAGENET_MEAN, IMAGENET_STD
 from uaers_bench.core.dataset import select
 from uaers_bench.models.classifier import Classifier
@@ -69,6 +69,20 @@ def cells(attack, recipe, psnr, accuracies, **options):
 
 
 @pytest.fixture
+def as_there(pretrained):
+    def victim(name):
+        network, _ = pretrained(name), pretrained("resnet18")
+        if name != "inception_v3":
+            return name
+        # The reference gave it ImageNet's mean and std, where the built-in has 0.5.
+        torch.manual_seed(0)
+        network.network.fc.reset_parameters()  # The same start every time, so that it is trained once.
+        return Classifier(network.network, IMAGENET_MEAN, IMAGENET_STD).to(memory_format=torch.channels_last)
+
+    return victim
+
+
+@pytest.fixture
 def fifth(ucm):
     return [sample.id for sample in ucm.split("test")[::5]]
 
@@ -86,18 +100,30 @@ def fifth(ucm):
         *cells("mixcut", "paper", 21.1, [1.4, 2.9, 6.7, 23.3], params={"mix_loss": "kl"}),
     ],
 )
-def test_attacks_are_as_strong_as_the_independent_ones(pretrained, fifth, settings, psnr, victim, accuracy):
+def test_attacks_are_as_strong_as_the_independent_ones(as_there, fifth, settings, psnr, victim, accuracy):
     name, _, recipe = victim.partition(" ")
-    network, _ = pretrained(name), pretrained("resnet18")
-    model = name
-    if name == "inception_v3":  # The reference gave it ImageNet's mean and std, where the built-in has 0.5.
-        torch.manual_seed(0)
-        network.network.fc.reset_parameters()  # The same start every time, so that it is trained once.
-        model = Classifier(network.network, IMAGENET_MEAN, IMAGENET_STD).to(memory_format=torch.channels_last)
-    made = generate(**settings, only=fifth)
+    model, made = as_there(name), generate(**settings, only=fifth)
     evaluation = evaluate(model, recipe=recipe or "probe", sets=made.name, only=fifth)
     assert made.psnr == pytest.approx(psnr, abs=1)
     assert (evaluation.clean.oa, evaluation.sets[0].oa) == pytest.approx((CLEAN[victim], accuracy), abs=5)
+
+
+@pytest.mark.parametrize(
+    ("attack", "accuracies"),
+    [
+        ("dim", (20.0, 40.0)),
+        pytest.param("mifgsm", (30.5, 54.3), marks=pytest.mark.slow),
+        pytest.param("tim", (31.4, 50.5), marks=pytest.mark.slow),
+        pytest.param("ti-dim", (21.9, 43.8), marks=pytest.mark.slow),
+        pytest.param("sim", (19.0, 46.7), marks=pytest.mark.slow),
+        pytest.param("admix", (10.5, 34.3), marks=pytest.mark.slow),
+    ],
+)
+def test_the_admix_family_is_as_strong_as_the_independent_one(as_there, fifth, attack, accuracies):
+    victims = [as_there(name) for name in ("densenet121", "inception_v3")]
+    _, row = matrix(attack, victims=victims, recipe="probe", only=fifth[::2]).rows
+    print(attack, [round(100 - cell.sr, 1) for cell in row.cells])
+    assert [100 - cell.sr for cell in row.cells] == pytest.approx(accuracies, abs=10)
 
 
 def test_the_worked_example_really_helps_and_runs_again_offline(pretrained, fifth, server):
