@@ -15,7 +15,8 @@ from torch import nn
 
 import uaers_bench
 from benchmarks.baseline import Labelled
-from uaers_bench.core.dataset import select
+from uaers_bench.core.background import THREADS, ahead
+from uaers_bench.core.dataset import Sample, select
 from uaers_bench.core.recipes import Precision
 from uaers_bench.data.store import StoredDataset
 from uaers_bench.runtime.device import DTYPES
@@ -42,6 +43,7 @@ class Track:
 
     device: torch.device
     scratch: Path
+    precisions: tuple[Precision, ...] = ()
 
     @property
     def gpu(self) -> bool:
@@ -59,12 +61,14 @@ class Track:
 
     def as_files(self, data: StoredDataset, limit: int) -> Labelled:
         """Write the images that `--limit` selects, each with its label or mask."""
-        folder, files = self.folder(), []
-        for sample in select(data.split("test"), limit, None):
+        folder = self.folder()
+
+        def write(sample: Sample) -> tuple[Path, torch.Tensor]:
             path = folder / f"{sample.id.replace('/', '_')}.png"
             Image.fromarray(data.read([sample])[0]).save(path, compress_level=1)
-            files.append((path, torch.from_numpy(data.truth([sample])).long()[0]))
-        return files
+            return path, torch.from_numpy(data.truth([sample])).long()[0]
+
+        return [file for _, file in ahead(write, select(data.split("test"), limit, None), THREADS)]
 
     def plain(self, name: str, data: StoredDataset, weights: str) -> nn.Module:
         """Load a network with no rewrite. Its `.network` takes normalised input."""

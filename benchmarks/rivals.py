@@ -12,13 +12,13 @@ from torch import Tensor, nn
 _STEPS: dict[str, Any] = {"alpha": 1.6 / 255, "steps": 10}
 # For each of our attacks: the library, its class, and the settings beside the budget.
 RIVALS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "fgsm": ("torchattacks", "FGSM", {}),
-    "ifgsm": ("torchattacks", "BIM", _STEPS),
     "mifgsm": ("torchattacks", "MIFGSM", _STEPS),
-    "tim": ("torchattacks", "TIFGSM", _STEPS | {"decay": 1.0, "len_kernel": 7, "nsig": 3, "diversity_prob": 0}),
-    "dim": ("torchattacks", "DIFGSM", _STEPS | {"decay": 1.0}),
     "admix": ("torchattack", "Admix", _STEPS | {"num_classes": 21}),
     "bsr": ("torchattack", "BSR", _STEPS),
+    "dim": ("torchattacks", "DIFGSM", _STEPS | {"decay": 1.0}),
+    "fgsm": ("torchattacks", "FGSM", {}),
+    "ifgsm": ("torchattacks", "BIM", _STEPS),
+    "tim": ("torchattacks", "TIFGSM", _STEPS | {"decay": 1.0, "len_kernel": 7, "nsig": 3, "diversity_prob": 0}),
 }
 SAME_DEFINITION = ("fgsm", "ifgsm", "mifgsm", "tim")
 

@@ -18,7 +18,6 @@ import uaers_bench
 from benchmarks import baseline
 from benchmarks.race import Lap, Track, changes, mean_cosine, peak_gmacs
 from benchmarks.rivals import RIVALS, SAME_DEFINITION, rival
-from uaers_bench.cli.output import table
 from uaers_bench.core.background import THREADS
 from uaers_bench.core.catalogue.attacks import ATTACKS
 from uaers_bench.core.catalogue.networks import NETWORKS
@@ -33,7 +32,7 @@ from uaers_bench.runtime.device import describe, pick_device, pick_precision
 from uaers_bench.runtime.state import true_float32
 from uaers_bench.workflows.datasets import ensure_dataset
 
-PARTS = ("mix", "libraries", "evaluate", "segmentation")
+PARTS = ("mix", "evaluate", "libraries", "segmentation", "densenet")
 
 
 def _weights(track: Track, name: str, data: StoredDataset) -> str:
@@ -57,10 +56,6 @@ def _generate(
     return track.seconds(lambda: run(limit=count, out=out)) / count, out
 
 
-def _precisions(track: Track) -> list[Precision]:
-    return list(dict.fromkeys(["fp32", pick_precision("auto", track.device)]))
-
-
 def mix(track: Track, attack: str, name: str, data: StoredDataset, theirs_count: int, count: int) -> Iterator[Lap]:
     """Against the one-image loop."""
     images, row, virtual = track.as_files(data, theirs_count), NETWORKS[name], track.folder() / "virtual.png"
@@ -77,7 +72,7 @@ def mix(track: Track, attack: str, name: str, data: StoredDataset, theirs_count:
     sizes = [data.size(sample) for sample in select(data.split("test"), count, None)]
     # An FCN works on a border of 99 px too, which its cost at 256 px includes.
     area = np.mean([(0.9 * h + 198) * (0.9 * w + 198) / 454**2 for h, w in sizes]) if data.info.dense else 1
-    for precision in _precisions(track):
+    for precision in track.precisions:
         ours, out = _generate(track, attack, name, data, count, precision)
         cosine = mean_cosine(changes(images, out), changes(images, their_folder))
         counts, gmacs = f"{theirs_count}/{count}", 2 * settings.passes * row.gmacs * float(area)
@@ -110,7 +105,7 @@ def library(track: Track, attack: str, data: StoredDataset, count: int) -> Itera
 
     views = (64, 256) if track.gpu else (1, 4, 16, 40)
     best, theirs = min({max(1, each // settings.views_per_step) for each in views}, key=trial), 0.0
-    for precision in _precisions(track):
+    for precision in track.precisions:
         if track.gpu or not theirs:  # On a GPU their default is TF32, which is not what our float32 is up against.
             with true_float32(track.device) if precision == "fp32" else nullcontext():
                 theirs = track.seconds(partial(run, images, their_folder := track.folder(), best)) / count
@@ -168,42 +163,46 @@ def evaluate(track: Track, name: str, data: StoredDataset, count: int) -> Iterat
     yield Lap(f"evaluate {name}", against, "fp32", str(len(paths)), theirs, ours, gmacs, agreement)
 
 
+def _laps(track: Track, parts: tuple[str, ...], masks: str) -> Iterator[Lap]:
+    ucm, gpu = ensure_dataset("ucm"), track.gpu
+    if "mix" in parts:
+        yield from mix(track, "mixcut", "resnet18", ucm, *((14, 1050) if gpu else (14, 42)))
+    if "evaluate" in parts:
+        yield from evaluate(track, "resnet18", ucm, 1050 if gpu else 315)
+    for attack in RIVALS if "libraries" in parts else ():
+        passes = ATTACKS[attack].defaults.passes
+        yield from library(track, attack, ucm, (42 if passes > 10 else 210) if gpu else max(3, 330 // (passes + 1)))
+    if "segmentation" in parts:
+        tiles = ensure_dataset(masks)
+        yield from mix(track, "mixup", "fcn8s", tiles, *((6, 18) if gpu else (1, 2)))
+        for name, count in (("linknet", 18 if gpu else 12), ("unet", 18 if gpu else 2)):
+            yield from evaluate(track, name, tiles, count)
+    if "densenet" in parts:
+        yield from mix(track, "mixup", "densenet121", ucm, *((4, 210) if gpu else (4, 10)))
+        yield from evaluate(track, "densenet121", ucm, 1050 if gpu else 105)
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--rivals", type=click.Path(exists=True), help="Where the other libraries are installed.")
 @click.option("--masks", metavar="DATASET", default="dubai", help="A segmentation data set in the store.")
+@click.option("--float32/--no-float32", default=True, help="Also attack in float32, where that is not the default.")
 @click.option("--device", default="auto")
-def main(parts: tuple[str, ...], rivals: str | None, masks: str, device: str) -> None:
+def main(parts: tuple[str, ...], rivals: str | None, masks: str, float32: bool, device: str) -> None:
     """Print each ratio, and our share of the machine's arithmetic peak. It empties the cache of predictions."""
     sys.path += [rivals] if rivals else []
+    on = pick_device(device)
+    precisions: tuple[Precision, ...] = tuple(dict.fromkeys(["fp32", pick_precision("auto", on)]))
+    peaks = {precision: peak_gmacs(on, precision) for precision in precisions}
+    click.echo(f"{describe(on)}; peak GMAC/s: {', '.join(f'{name} {peak:,.0f}' for name, peak in peaks.items())}")
+    click.echo("| Work | Against | Precision | Images | Their ms | Our ms | Ratio | Of peak | Agreement |")
     with tempfile.TemporaryDirectory() as scratch:
-        track, ucm, laps = Track(pick_device(device), Path(scratch)), ensure_dataset("ucm"), list[Lap]()
-        gpu = track.gpu
-        if "mix" in parts:
-            laps += mix(track, "mixcut", "resnet18", ucm, *((42, 1050) if gpu else (21, 42)))
-            laps += mix(track, "mixup", "densenet121", ucm, *((7, 210) if gpu else (6, 12)))
-        for attack in RIVALS if "libraries" in parts else ():
-            passes = ATTACKS[attack].defaults.passes
-            laps += library(track, attack, ucm, (105 if passes > 10 else 315) if gpu else max(4, 420 // (passes + 1)))
-        for name in ("resnet18", "densenet121") if "evaluate" in parts else ():
-            laps += evaluate(track, name, ucm, 1050 if gpu else 210)
-        if "segmentation" in parts:
-            tiles = ensure_dataset(masks)
-            laps += mix(track, "mixup", "fcn8s", tiles, *((18, 18) if gpu else (1, 3)))
-            for name, count in (("linknet", 18 if gpu else 9), ("unet", 18 if gpu else 2)):
-                laps += evaluate(track, name, tiles, count)
-
-    peaks = {precision: peak_gmacs(track.device, precision) for precision in _precisions(track)}
-    click.echo(f"{describe(track.device)}; peak GMAC/s: {', '.join(f'{k} {v:,.0f}' for k, v in peaks.items())}")
-    rows = (
-        [
-            *(lap.work, lap.against, lap.precision, lap.images, f"{1000 * lap.theirs:.2f}", f"{1000 * lap.ours:.2f}"),
-            *(f"{lap.theirs / lap.ours:.2f}x", f"{lap.gmacs / lap.ours / peaks[lap.precision]:.0%}", lap.agreement),
-        ]
-        for lap in laps
-    )
-    header = ["Work", "Against", "Precision", "Images", "Their ms", "Our ms", "Ratio", "Of peak", "Agreement"]
-    table(header, rows, right=range(3, 8))
+        for lap in _laps(Track(on, Path(scratch), precisions if float32 else precisions[-1:]), parts, masks):
+            times = f"{1000 * lap.theirs:.2f} | {1000 * lap.ours:.2f} | {lap.theirs / lap.ours:.2f}x"
+            share = f"{lap.gmacs / lap.ours / peaks[lap.precision]:.0%}"
+            click.echo(
+                f"| {' | '.join([lap.work, lap.against, lap.precision, lap.images, times, share, lap.agreement])} |"
+            )
 
 
 if __name__ == "__main__":

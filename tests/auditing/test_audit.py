@@ -172,3 +172,8 @@ def test_a_saved_audit_is_on_the_board_until_the_model_changes(board, cli):
     assert row()["audit_oa"] == 0
     submit("stairs", "x.mean((2, 3))", sets=["standard"])
     assert row()["audit_oa"] is None
+
+
+def test_rounding_that_changes_with_the_batch_size_is_no_flag_but_batch_statistics_are(toy):
+    assert flags(audit(Function(lambda x: colour(x) + 0.01 * len(x)))) == set()
+    assert flags(audit(Function(lambda x: colour(x) * min(len(x), 2)))) == {"batch-dependent"}

@@ -174,3 +174,15 @@ def test_two_runs_at_once_make_each_image_once(slow_run):
     processes = [slow_run[0]() for _ in range(2)]
     summaries = [json.loads(process.communicate()[0]) for process in processes]
     assert sorted((each["generated"], each["complete"]) for each in summaries) == [(0, True), (24, True)]
+
+
+def test_a_batch_that_does_not_fit_is_halved_and_gives_the_same(toy, capsys):
+    def cramped(x):
+        if len(x) > 3:
+            raise torch.OutOfMemoryError
+        return 20 * x.mean((2, 3))
+
+    tight, roomy = (generate("sim", surrogate=each, dataset="toy") for each in (Function(cramped), Colour()))
+    assert "Out of memory. Going on" in capsys.readouterr().err
+    assert np.array_equal(saved(tight.folder, toy.split("test")), saved(roomy.folder, toy.split("test")))
+    assert evaluate(Function(cramped), dataset="toy", sets=tight.name).sets[0].sr == roomy.sr

@@ -10,6 +10,7 @@ from uaers_bench.core.errors import UaersError
 from uaers_bench.models.predict import Scorer, looks_like_softmax
 
 _LOOKED_AT = 4
+_ROUNDING = 0.1  # Of the logits' spread. Another batch size rounds otherwise, which a quantising step magnifies.
 
 
 def probe(scorer: Scorer, images: Tensor, labels: Tensor) -> dict[FlagName, str]:
@@ -33,7 +34,7 @@ def probe(scorer: Scorer, images: Tensor, labels: Tensor) -> dict[FlagName, str]
     # With the same seed and place in the batch, an image gets the same draws.
     if not differ(usual, logits(pair)) and differ(usual[:1], logits(torch.cat([pair[:1], 1 - pair[1:]]))[:1]):
         flags["batch-dependent"] = "An image's output changes with the image beside it."
-    elif "randomised" not in flags and differ(usual[:1], logits(pair[:1])):
+    elif "randomised" not in flags and (usual[:1] - logits(pair[:1])).abs().max() > _ROUNDING * usual.std() + 1e-4:
         flags["batch-dependent"] = "An image's output changes with the batch, or with what the model saw before."
     dead = sum(not _has_gradient(scorer, image[None], label[None]) for image, label in zip(images, labels, strict=True))
     if 2 * dead >= len(images):

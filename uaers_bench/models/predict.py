@@ -13,7 +13,7 @@ from uaers_bench.core.catalogue.datasets import SCENE_SIZE
 from uaers_bench.core.dataset import DatasetInfo, Sample
 from uaers_bench.core.errors import UaersError
 from uaers_bench.data.images import Pixels
-from uaers_bench.models.user_code import blaming
+from uaers_bench.models.user_code import OutOfMemoryError, blaming
 from uaers_bench.models.windows import windows
 from uaers_bench.runtime.memory import reusing_memory
 from uaers_bench.runtime.state import evaluating, seeded, true_float32
@@ -56,10 +56,20 @@ class Scorer:
                 yield
 
     def run(self, images: Tensor) -> Tensor:
-        """Map images on the device to logits of a checked shape. Call it inside `running`."""
+        """Map images on the device to logits of a checked shape, in halves if memory runs out.
+
+        Call it inside `running`.
+        """
         size = images.shape[2:] if self.info.dense else ()
-        with blaming(f"The model {self.name}"):
-            return checked_logits(self.model(images), len(images), self.info.num_classes, self.name, size).float()
+        try:
+            with blaming(f"The model {self.name}"):
+                # A model may change its input in place, and a second try needs it whole.
+                output = self.model(images.clone() if images.is_cuda else images)
+                return checked_logits(output, len(images), self.info.num_classes, self.name, size).float()
+        except OutOfMemoryError:
+            if len(images) == 1:
+                raise
+        return torch.cat([self.run(half) for half in images.chunk(2)])
 
     def logits(self, pixels: Pixels) -> Tensor:
         """Map `[N, H, W, 3]` pixels to checked logits on the host. Call it inside `running`."""

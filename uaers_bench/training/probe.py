@@ -27,12 +27,14 @@ def train_probe(job: Job) -> None:
         for batch in batches(job.samples, job.batch_size):
             calls.clear()
             logits = scorer.logits(job.data.read(batch))
-            if not calls or not torch.equal(calls[-1][2].cpu(), logits):
+            last = [call for call in calls if call[0] == calls[-1][0]]  # Several, if the batch was halved.
+            last = last if sum(len(output) for *_, output in last) == len(batch) else last[-1:]
+            if not last or not torch.equal(torch.cat([output for *_, output in last]).cpu(), logits):
                 raise UaersError(
                     f"The probe recipe needs a model whose logits come straight from an nn.Linear, and those of "
                     f"{job.name} do not. Use --recipe paper."
                 )
-            features.append(calls[-1][1].cpu())
+            features += [inputs.cpu() for _, inputs, _ in last]
             bar.update(len(batch))
 
     head = job.model.get_submodule(calls[-1][0])
