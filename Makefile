@@ -13,7 +13,7 @@ demo: $(READY)
 	$(BIN)/uaers-bench demo
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 test-slow: $(READY)
 	$(BIN)/python -m pytest -m slow
@@ -25,5 +25,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 benchmark: $(READY)
-	$(BIN)/python -m benchmarks.generate
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/rivals torchattacks torchattack
+	$(BIN)/python -m benchmarks.speed --rivals .venv/rivals
+	$(BIN)/python -m benchmarks.breadth
+	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.board

@@ -19,13 +19,14 @@ _TRIALS = 1000
 
 
 @click.command(context_settings={"show_default": True})
+@click.argument("names", nargs=-1)
 @click.option("--limit", default=210, help="The size of a rerun's sample.")
-def main(limit: int) -> None:
-    """Print, for each UCM entry, both accuracies and the share of simulated reruns that fail."""
+def main(names: tuple[str, ...], limit: int) -> None:
+    """Print, for the named UCM entries or for all, both accuracies and the share of simulated reruns that fail."""
     board, rng, rows = read_board(), np.random.default_rng(0), []
     margin = board.dataset("ucm").regeneration_margin
     for entry in sound_entries(check_submissions(board)):
-        if entry.result.dataset.name != "ucm" or STANDARD not in entry.sets:
+        if entry.result.dataset.name != "ucm" or STANDARD not in entry.sets or (names and entry.id not in names):
             continue
         labels = np.array(entry.result.labels)
         saved = np.array(entry.sets[STANDARD].predictions) == labels

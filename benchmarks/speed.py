@@ -24,8 +24,9 @@ from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.counting import Segments
 from uaers_bench.core.dataset import select
 from uaers_bench.core.home import in_store
+from uaers_bench.core.progress import say
 from uaers_bench.core.recipes import Precision
-from uaers_bench.data.store import StoredDataset
+from uaers_bench.data.store import StoredDataset, find_dataset
 from uaers_bench.data.virtual import virtual_pixels
 from uaers_bench.models.windows import windows
 from uaers_bench.runtime.device import describe, pick_device, pick_precision
@@ -172,8 +173,9 @@ def _laps(track: Track, parts: tuple[str, ...], masks: str) -> Iterator[Lap]:
     for attack in RIVALS if "libraries" in parts else ():
         passes = ATTACKS[attack].defaults.passes
         yield from library(track, attack, ucm, (42 if passes > 10 else 210) if gpu else max(3, 330 // (passes + 1)))
-    if "segmentation" in parts:
-        tiles = ensure_dataset(masks)
+    if "segmentation" in parts and not (tiles := find_dataset(masks)):
+        say(f"Leaving out segmentation: the store does not have {masks}.")
+    elif "segmentation" in parts and tiles:
         yield from mix(track, "mixup", "fcn8s", tiles, *((6, 18) if gpu else (1, 2)))
         for name, count in (("linknet", 18 if gpu else 12), ("unet", 18 if gpu else 2)):
             yield from evaluate(track, name, tiles, count)

@@ -27,6 +27,11 @@ if data := os.environ.get("UAERS_TEST_DATA"):
     os.environ["UAERS_TEST_DATA"] = str(Path(data).resolve())  # Tests change the working folder.
 
 
+def pytest_collection_modifyitems(items):
+    """Start the long files first, so that parallel workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "real")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """An empty store and working folder, with the download sources on loopback."""

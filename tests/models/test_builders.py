@@ -13,6 +13,7 @@ from uaers_bench.attacks.surrogate import Surrogate
 from uaers_bench.attacks.views import Views
 from uaers_bench.core.catalogue.networks import NETWORKS, HubWeights, TorchvisionWeights
 from uaers_bench.models.builders import timm_name
+from uaers_bench.runtime.state import Uninitialised
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 IMAGENET = DatasetInfo(name="imagenet", classes=tuple(map(str, range(1000))))
@@ -91,3 +92,13 @@ def test_a_timm_name_carries_its_tag():
 @pytest.mark.parametrize("name", ["vit_tiny_patch16_224.augreg_in21k", "vit_small_patch14_dinov2.lvd142m"])
 def test_a_network_of_one_input_size_takes_scenes(name):
     assert backbone(f"timm/{name}", INFO, pretrained=False)(torch.rand(1, 3, 256, 256)).shape == (1, 3)
+
+
+@pytest.mark.parametrize("name", ["bulwark", "inception_v4", "regnetx_400mf", "densenet121", "small_cnn"])
+def test_a_network_built_without_its_random_start_is_whole_once_loaded(name):
+    info, images = DatasetInfo(name="d", classes=("a", "b")), torch.rand(1, 3, 96, 96)
+    usual = backbone(name, info, pretrained=False).eval()
+    with Uninitialised():
+        quick = backbone(name, info, pretrained=False).eval()
+    quick.load_state_dict(usual.state_dict())
+    assert torch.equal(quick(images), usual(images))

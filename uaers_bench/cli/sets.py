@@ -23,7 +23,7 @@ def command() -> None:
 
 @command.command("show")
 @click.argument("set")
-@click.option("--out", metavar="FILE", help="The contact sheet.  [default: <set's name>.png]")
+@click.option("--out", metavar="FILE", help="The contact sheet.  [default: <set's name>-sheet.png]")
 @click.option("--dataset", metavar="NAME", help="[default: the set's own, or ucm]")
 @click.option("--split", type=click.Choice(["test", "train", "val"]), help="[default: the set's own, or test]")
 @options.together(options.limit, options.only, options.as_json)

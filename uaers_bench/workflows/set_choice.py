@@ -15,6 +15,7 @@ from uaers_bench.core.recipes import RELEASED
 from uaers_bench.data.manifest import stored_sets
 from uaers_bench.data.set_reader import AdversarialSet, fits, open_set
 from uaers_bench.data.store import StoredDataset, find_dataset
+from uaers_bench.runtime.team import team
 from uaers_bench.workflows.datasets import PathLike
 from uaers_bench.workflows.model_choice import ModelChoice
 from uaers_bench.workflows.plan import prepare
@@ -120,6 +121,7 @@ class ChosenSets:
             paths += [path for path, m in stored if m.split == self.split and m.complete and fits(m, data)]
         folders = {path.resolve(): path for path in paths if path}
         to_make = {request.folder(data).resolve() for request in self._requests if request.missing(data, samples)}
+        to_make = team().gather(to_make)[0]  # Every process must take the same steps.
         opened = {key: open_set(path, data, self.split, samples) for key, path in folders.items() if key not in to_make}
         for request in self._requests:
             if request.folder(data).resolve() in to_make:

@@ -53,7 +53,7 @@ def sets_show(
 
     Args:
         set: As in `evaluate`.
-        out: The contact sheet, a PNG file; by default `<set's name>.png` here.
+        out: The contact sheet, a PNG file; by default `<set's name>-sheet.png` here.
         dataset: By default the set's own, or else `ucm`.
         split: By default the set's own, or else `test`.
         limit: Take this many images, spread evenly over the classes.
@@ -77,7 +77,7 @@ def sets_show(
             similarities += [] if similarity is None else [similarity]
             bar.update()
     linf, made = max(image.linf for image in images), attacked.manifest
-    path = Path(out or f"{attacked.name}.png").expanduser()
+    path = Path(out or f"{attacked.name}-sheet.png").expanduser()
     _draw(path, data, attacked, select(samples, _SHOWN, None), max(2, 127 // max(linf, 1)))
     complete = len(samples) == len(data.split(split))
     return SetReport(
