@@ -80,6 +80,16 @@ def test_an_attack_from_a_notebook_is_known_by_its_code_and_the_globals_that_it_
     assert len(folders) == 3
 
 
+def test_a_tensor_or_a_network_that_an_attack_holds_is_part_of_it(toy):
+    pattern, network = torch.zeros(1), torch.nn.Conv2d(3, 3, 1)
+    register_attack("held")(lambda model, x, y, context: network.to(x.device)(x) + pattern.to(x.device))
+    folders = [made(toy, "held", limit=1)[0].folder for _ in range(2)]
+    for changed in (pattern, network.bias.data):
+        changed += 1
+        folders.append(made(toy, "held", limit=1)[0].folder)
+    assert (folders[0] == folders[1], len(set(folders))) == (True, 3)
+
+
 def test_an_entry_point_is_listed_and_runs(toy, cli, tmp_path, monkeypatch):
     metadata = {
         "noisy-1.dist-info/METADATA": b"Metadata-Version: 2.1\nName: noisy\nVersion: 1\n",

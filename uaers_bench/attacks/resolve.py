@@ -5,6 +5,7 @@ from dataclasses import replace
 from uaers_bench.core.attack_registry import OWN_ATTACKS, from_function
 from uaers_bench.core.catalogue.attacks import ATTACKS, AttackRow
 from uaers_bench.core.hashing import digest
+from uaers_bench.core.own_code import callable_digest
 from uaers_bench.models.user_code import find_extension
 
 
@@ -14,3 +15,11 @@ def resolve_attack(name: str) -> AttackRow:
         return ATTACKS[name]
     row, origin = find_extension(OWN_ATTACKS, name, ATTACKS, lambda function: from_function(name, function, {}))
     return replace(row, code=digest([row.code, origin])) if origin else row
+
+
+def identified(row: AttackRow) -> AttackRow:
+    """Give a user's attack a digest of its code and its data, as they are now."""
+    if row.name in ATTACKS:
+        return row
+    parts = [row.code, row.function, row.loss, row.step, *row.augmentations, row.applicable]
+    return replace(row, code=callable_digest(parts))

@@ -15,7 +15,6 @@ from uaers_bench.core.catalogue.attacks import ATTACKS, AttackRow, Part, part_se
 from uaers_bench.core.catalogue.rows import extended
 from uaers_bench.core.errors import UaersError, look_up, unknown
 from uaers_bench.core.extensions import Extensions
-from uaers_bench.core.own_code import callable_digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 OWN_ATTACKS = Extensions[AttackRow]("attack", "register_attack", "uaers_bench.attacks", ATTACKS)
@@ -78,7 +77,6 @@ def from_function(name: str, function: Callable[..., Any], settings: Settings) -
         source="registered",
         defaults=defaults,
         function=function,
-        code=callable_digest([function, defaults.model_dump(exclude_unset=True)]),
     )
 
 
@@ -104,5 +102,5 @@ def _from_parts(
         source="registered",
         defaults=defaults,
         virtual=(start.virtual or "mixcut") if row.loss == "mix" else None,
-        code=callable_digest([base, row.loss, row.step, *views, defaults.model_dump(exclude_unset=True)]),
+        code=base,
     )

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from uaers_bench.core.catalogue.defenses import DEFENSES, DefenseRow, DefenseSettings
 from uaers_bench.core.catalogue.rows import extended
 from uaers_bench.core.extensions import Extensions
-from uaers_bench.core.own_code import callable_digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 OWN_DEFENSES = Extensions[DefenseRow]("defence", "register_defense", "uaers_bench.defenses", DEFENSES)
@@ -37,5 +36,4 @@ def own_defense(name: str, own: Callable[..., Any], settings: Mapping[str, objec
         defaults=extended(DefenseSettings, settings),
         own=own,
         passes=3,
-        code=callable_digest([own, dict(settings)]),
     )

@@ -13,7 +13,7 @@ from uaers_bench.core.catalogue.training import TrainingSettings
 from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.defense_registry import OWN_DEFENSES, own_defense
 from uaers_bench.core.errors import UaersError
-from uaers_bench.core.hashing import digest
+from uaers_bench.core.own_code import callable_digest
 from uaers_bench.defenses.ars import AdversarialSmoothing
 from uaers_bench.defenses.base import Defense, OwnFunction
 from uaers_bench.defenses.bit_red import BitReduction
@@ -50,12 +50,13 @@ class DefenseSpec:
     def parse(cls, text: str, task: TaskName = "classification") -> Self:
         """Read `name` or `name:key=value,key=value`, where the name may be a `.py` file."""
         name, params = split_settings(text)
-        row, origin = DEFENSES.get(name), None
+        row = DEFENSES.get(name)
         if row is None:
             row, origin = find_extension(OWN_DEFENSES, name, DEFENSES, lambda own: own_defense(name, own, {}))
+            row = replace(row, code=callable_digest([row.own, row.applicable, origin]))
         if task == "segmentation" and not row.segments:
             raise UaersError(f"{name} has no meaning for segmentation: it moves pixels away from their labels.")
-        return cls(replace(row, code=digest([row.code, origin])) if origin else row, row.configure(params))
+        return cls(row, row.configure(params))
 
     @property
     def choice(self) -> Choice:

@@ -19,6 +19,7 @@ from uaers_bench.core.counting import Answers, counting
 from uaers_bench.core.dataset import Sample, split_digest
 from uaers_bench.core.errors import UaersError, UnavailableError
 from uaers_bench.core.hashing import derive_seed
+from uaers_bench.core.recipes import ModelIdentity
 from uaers_bench.core.scores import Scoring
 from uaers_bench.core.verdicts import Comparison, Rerun
 from uaers_bench.data.manifest import stored_sets
@@ -104,7 +105,7 @@ class _Rerunning:
         sets, lacking = self._sets(choice)
         predictor = Predictor(choice, self.data, options.seed, options.batch_size)
         model = choice.identity(self.data)
-        if (model.training, model.defenses) != (saved.model.training, saved.model.defenses):
+        if _how_trained(model) != _how_trained(saved.model):
             raise UaersError("It is not trained or defended here as its result says that it was.")
         ours = predictor.result("test", self.samples, list(sets.values()), self.board, repeat=False)
         if ours.parameters != saved.parameters:
@@ -221,6 +222,12 @@ class _Rerunning:
                 (record,) = predictor.result("test", self.samples, [attacked], self.board, repeat=False).sets
             comparisons.append(self._compare(each.name, each.predictions, record.predictions, None))
         return comparisons
+
+
+def _how_trained(model: ModelIdentity) -> object:
+    """A user's defence counts by name here: the submission's hash covers its code."""
+    learned = [each.training and (each.training.seed, each.training.images) for each in model.defenses]
+    return model.training, [(each.method.name, each.method.settings) for each in model.defenses], learned
 
 
 def _is_tie(predictor: Predictor, read: Reader, sample: Sample, saved: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from uaers_bench.attacks.resolve import resolve_attack
+from uaers_bench.attacks.resolve import identified, resolve_attack
 from uaers_bench.attacks.surrogate import feature_layers
 from uaers_bench.core.catalogue.attack_settings import BUILT, PROTOCOL
 from uaers_bench.core.catalogue.datasets import standard_surrogate
@@ -65,7 +65,7 @@ class SetRequest:
         precision: PrecisionChoice = "auto",
         out: PathLike | None = None,
     ) -> None:
-        self.row = resolve_attack(attack).for_task(surrogates[0].task)
+        self.row = identified(resolve_attack(attack)).for_task(surrogates[0].task)
         self.settings = self.row.configure(params or {}, epsilon=epsilon)
         self.surrogates = sorted(surrogates, key=lambda each: each.spec.name)  # Their order changes nothing.
         specs = [each.spec for each in self.surrogates]
