@@ -79,11 +79,17 @@ class Track:
 
 @cache
 def peak_gmacs(device: torch.device, precision: Precision) -> float:
-    """Measure the machine's arithmetic peak, a second, with a large matrix product."""
-    side, track = 8192 if device.type == "cuda" else 2048, Track(device, Path())
-    values = torch.randn(side, side, device=device).to(DTYPES[precision])
+    """Measure the machine's arithmetic peak, a second: the better of a large matrix product and a large convolution."""
+    track, dtype = Track(device, Path()), DTYPES[precision]
+    side, count = (8192, 256) if track.gpu else (2048, 8)
+    matrix = torch.randn(side, side, device=device).to(dtype)
+    images, weight = (
+        torch.randn(shape, device=device).to(dtype, memory_format=torch.channels_last)
+        for shape in ((count, 256, 34, 34), (256, 256, 3, 3))
+    )
+    jobs = {side**3: lambda: matrix @ matrix, count * 32**2 * weight.numel(): lambda: torch.conv2d(images, weight)}
     with true_float32(device):
-        return side**3 / 1e9 / min(track.seconds(lambda: values @ values) for _ in range(6))
+        return max(work / 1e9 / track.seconds(job) for work, job in jobs.items() for _ in range(8))
 
 
 def changes(images: Labelled, folder: Path) -> list[np.ndarray]:

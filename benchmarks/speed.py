@@ -177,7 +177,7 @@ def _laps(track: Track, parts: tuple[str, ...], masks: str) -> Iterator[Lap]:
         say(f"Leaving out segmentation: the store does not have {masks}.")
     elif "segmentation" in parts and tiles:
         yield from mix(track, "mixup", "fcn8s", tiles, *((6, 18) if gpu else (1, 2)))
-        for name, count in (("linknet", 18 if gpu else 12), ("unet", 18 if gpu else 2)):
+        for name, count in (("linknet", 18 if gpu else 12), ("icnet", 18), ("unet", 18 if gpu else 2)):
             yield from evaluate(track, name, tiles, count)
     if "densenet" in parts:
         yield from mix(track, "mixup", "densenet121", ucm, *((4, 210) if gpu else (4, 10)))

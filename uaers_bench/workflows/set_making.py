@@ -1,5 +1,6 @@
 """Making the images that a requested set lacks."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -26,6 +27,7 @@ from uaers_bench.runtime.tensors import batches, to_device, to_images, to_pixels
 from uaers_bench.workflows.set_request import SetRequest
 
 Outcome = dict[str, bool | None]
+_MOST_PIXELS_TO_REUSE = 2**20  # The blocks of a larger image leave gaps in the heap that double its size.
 
 
 def fill(request: SetRequest, data: StoredDataset, samples: Sequence[Sample], batch_size: int | None) -> int:
@@ -59,8 +61,10 @@ class _Maker:
             surrogate_for(each.load(data, batch_size), each.ours, taps, dtype, self.device)
             for each, taps in zip(choices, request.taps, strict=True)
         ]
-        for context in (*(evaluating(each.model) for each in members), true_float32(self.device), reusing_memory()):
+        for context in (*(evaluating(each.model) for each in members), true_float32(self.device)):
             stack.enter_context(context)
+        if all(math.prod(data.size(sample)) <= _MOST_PIXELS_TO_REUSE for sample in data.split(request.split)):
+            stack.enter_context(reusing_memory())
 
         side, virtual = data.info.image_size, request.virtual(data)
         most = max(1, views_per_pass(self.device, side, request.precision) // len(members))
