@@ -46,12 +46,12 @@ def test_a_reader_sorts_searches_and_opens_an_entry_by_keyboard(visit):
     names = page.locator(NAMES).all_inner_texts()
     assert names.index("ResNet18") < names.index("ResNet50")
 
-    page.get_by_role("searchbox").press_sequentially("DENSE 121")
-    assert page.locator(NAMES).all_inner_texts() == ["DenseNet121"]
+    page.get_by_role("searchbox").press_sequentially("net201 DENSE")
+    assert page.locator(NAMES).all_inner_texts() == ["DenseNet201"]
     assert page.locator("#zurich-released").is_hidden()
     page.locator(NAMES).press("Enter")
-    page.wait_for_url("**/entries/densenet121.html")
-    assert page.locator("h1").inner_text() == "DenseNet121"
+    page.wait_for_url("**/entries/densenet201.html")
+    assert page.locator("h1").inner_text() == "DenseNet201"
     assert page.locator(".matrix:visible tbody tr").count() == 21
 
 

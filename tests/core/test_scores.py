@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, bootstrap
 from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 
+from uaers_bench.core.counting import ABSENT
 from uaers_bench.core.dataset import DatasetInfo
 from uaers_bench.core.recipes import ModelIdentity
-from uaers_bench.core.results import ABSENT, Result, SetRecord
+from uaers_bench.core.results import Result, SetRecord
 from uaers_bench.core.scores import score
 
 

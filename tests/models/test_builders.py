@@ -17,7 +17,7 @@ from uaers_bench.runtime.state import Uninitialised
 
 INFO = DatasetInfo(name="d", classes=("a", "b", "c"))
 IMAGENET = DatasetInfo(name="imagenet", classes=tuple(map(str, range(1000))))
-PRETRAINED = [row for row in NETWORKS.values() if row.weights and row.task == "classification"]
+PRETRAINED = [row for row in NETWORKS.values() if row.weights and row.task == "classification" and not row.side]
 # ImageNet parameter counts in millions, from timm's results table; torchvision's come from its own metadata.
 PUBLISHED = {"inception_v4": 42.68, "inception_resnet_v2": 55.84, "inception_v3": 23.83}
 
@@ -50,10 +50,10 @@ def test_each_surrogate_taps_the_papers_layer(name, shape):
     assert features.min() >= 0
 
 
-@pytest.mark.parametrize("row", PRETRAINED, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [*PRETRAINED, NETWORKS["bulwark"]], ids=lambda row: row.name)
 def test_each_built_in_pins_its_weights(row):
     if isinstance(row.weights, HubWeights):
-        assert row.weights.tag in timm.list_pretrained(f"{row.name}.*")
+        assert row.weights.tag in timm.list_pretrained(f"{row.architecture or row.name}.*")
         assert re.fullmatch("[0-9a-f]{40}", row.weights.revision)
     else:
         url = torchvision.models.get_model_weights(row.architecture or row.name).IMAGENET1K_V1.url

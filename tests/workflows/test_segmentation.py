@@ -132,7 +132,9 @@ def test_five_panels_are_drawn_for_each_image(fields, cli):
 
 
 @pytest.mark.parametrize("recipe", RECIPES["segmentation"])
-def test_each_recipe_learns_from_crops_larger_than_some_images(fields, recipe):
+def test_each_recipe_learns_from_crops_larger_than_some_images(fields, recipe, monkeypatch):
+    monkeypatch.setitem(TASKS, "segmentation", TaskRow("mf1", "mixup", "linknet"))  # It makes bulwark's bank.
+    monkeypatch.setattr("uaers_bench.training.quick.GMACS", 10)
     model = nn.Sequential(Function(lambda x: 8 * x - 3.7), nn.Conv2d(3, 3, 1))
     params = {"steps": 40, "lr": 0.05, "batch_size": 2, "crop": 32}
     assert uaers_bench.train(model, dataset="fields", recipe=recipe, params=params, hold_out_val=True).val_mf1 > 90

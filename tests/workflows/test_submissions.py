@@ -26,15 +26,15 @@ def statuses():
 
 
 def test_the_walk_through_in_contributing_works_on_the_demo_data(synthetic, cli):
-    block = re.search(r"```sh\n(uaers-bench new.*?)```", (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), re.S)[
-        1
-    ]
-    extra = {"new": ["--network", "small_cnn"], "evaluate": ["--dataset", "synthetic"]}
+    guide = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8")
+    block = re.search(r"```sh\n(uaers-bench new.*?)```", guide, re.S)[1]
+    data = ["--dataset", "synthetic"]
+    extra = {"new": ["--network", "small_cnn"], "evaluate": data, "audit": data}
     printed = {}
     for _, *words in (shlex.split(line, comments=True) for line in block.splitlines()):
         if "val" not in words:  # Tuning trains both models again, and is tested apart.
             printed[words[0]] = cli(*words, *extra.get(words[0], [])).stdout
-    assert list(printed) == ["new", "evaluate", "verify", "leaderboard"]
+    assert list(printed) == ["new", "evaluate", "audit", "verify", "leaderboard"]
     assert "rerun passed" in printed["verify"]
     assert statuses() == {"self-reported"}
     with pytest.raises(UaersError, match="already taken"):
