@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -84,3 +86,15 @@ def test_the_built_in_costs_less_than_resnet50():
             model.eval()(torch.rand(1, 3, 256, 256))
         costs[name] = counter.get_total_flops()
     assert 0.4 < costs["bulwark"] / costs["resnet50"] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("recipe", "params"),
+    [("bulwark", {"steps": 2, "bank": "fgsm"}), ("ens-adv", {"epochs": 1, "sources": "small_cnn"})],
+)
+def test_the_plan_names_the_model_that_a_recipe_needs_first_until_it_is_stored(small, capsys, recipe, params):
+    plans = []
+    for seed in range(2):
+        train("small_deep_cnn", recipe=recipe, params=params, dataset="toy", seed=seed)
+        plans.append(re.findall(r"- train (\w+)", capsys.readouterr().err))
+    assert plans == [["small_cnn", "small_deep_cnn"], ["small_deep_cnn"]]

@@ -29,7 +29,7 @@ def train_pgd(job: Job) -> None:
 
 def train_ensemble(job: Job) -> None:
     """Replace half of each batch by one-step examples, of a random size, from the model or from a frozen one."""
-    names = [name.strip() for name in job.settings.sources.split(",")]
+    names = job.settings.source_names
     sources = [job.model, *(in_float32(job.other_model(name), job.device, rewrite=True) for name in names)]
     budget = min(levels(job.settings.epsilon))
 

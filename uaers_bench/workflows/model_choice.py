@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from uaers_bench.core.catalogue.datasets import SCENE_SIZE
+from uaers_bench.core.catalogue.datasets import SCENE_SIZE, standard_surrogate
 from uaers_bench.core.catalogue.networks import NETWORKS
 from uaers_bench.core.catalogue.rows import Choice, split_settings
 from uaers_bench.core.catalogue.training import TrainingSettings, find_recipe
@@ -78,7 +78,8 @@ class ModelChoice:
         recipe = None if self.weights else recipe or self.spec.recipe
         self.recipe = find_recipe(recipe, self.task) if recipe else None
         self.settings = self.recipe.configure(self.params) if self.recipe else None
-        self.device, self.seed, self.hold_out_val, self.limit = device, seed, hold_out_val, limit
+        self.dataset, self.device = dataset, device
+        self.seed, self.hold_out_val, self.limit = seed, hold_out_val, limit
         self._module: nn.Module | None = None
         self._finished: nn.Module | None = None
         self._identity: ModelIdentity | None = None
@@ -105,6 +106,17 @@ class ModelChoice:
         """The layers that are trained here: 0 is the model, and its defences count outwards from 1."""
         learns = [bool(self.recipe), *(each.row.learns for each in reversed(self.defenses))]
         return [depth for depth, each in enumerate(learns) if each]
+
+    @property
+    def helpers(self) -> list["ModelChoice"]:
+        """The built-ins that its recipe attacks, which are trained first."""
+        if not self.settings:
+            return []
+        surrogate = [standard_surrogate(self.dataset, self.task)] if self.settings.bank.split() else []
+        return [self._alike(name) for name in (*self.settings.source_names, *surrogate)]
+
+    def _alike(self, name: str) -> "ModelChoice":
+        return ModelChoice(name, self.dataset, self.device, hold_out_val=self.hold_out_val, limit=self.limit)
 
     def gmacs(self, pixels: float) -> float:
         """The cost of a forward pass on so many pixels, roughly."""
@@ -201,11 +213,6 @@ class ModelChoice:
         batch_size: int | None,
     ) -> None:
         """Fill a module from the store, or else train it and store it."""
-
-        def other_model(name: str) -> nn.Module:
-            alike = ModelChoice(name, data.info.name, self.device, hold_out_val=self.hold_out_val, limit=self.limit)
-            return alike.load(data)
-
         path, inner = self.trained_file(data, depth), self._inner(data, depth)
         with locked(path):
             if path.exists():
@@ -222,7 +229,7 @@ class ModelChoice:
                 device=self.device,
                 batch_size=pick_batch_size(batch_size, self.device, data.info.image_size),
                 checkpoint=path.with_suffix(".unfinished"),
-                other_model=other_model,
+                other_model=lambda name: self._alike(name).load(data),
             )
             trainer(job)
             save_weights(module, path, Provenance(model=inner, dataset=data.info))

@@ -1,7 +1,7 @@
 """Saying, before anything slow starts, what is missing and roughly how long it will take."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from uaers_bench.core.catalogue.datasets import DatasetRow
 from uaers_bench.core.dataset import Sample, SplitName, select
@@ -47,8 +47,8 @@ def prepare(
     for request, missing in todo.items():
         check_fits(request, data, missing)
     for model in [*models, *(each for request in todo for each in request.surrogates)]:
-        depths = [depth for depth in model.learning_depths if not model.trained_file(data, depth).exists()]
-        steps |= _training(model, depths, pixels(model.samples(data)) if depths else 0)
+        for each, depths in _untrained(model, data):
+            steps |= _training(each, depths, pixels(each.samples(data)))
     for request, missing in todo.items():
         steps |= _generating(request, len(missing), pixels(missing))
     _announce(steps, max_minutes)
@@ -63,11 +63,21 @@ def _from_nothing(
         what = f"download {row.name} (about {row.archive.gigabytes} GB), at {_DOWNLOAD_MEGABYTES_PER_SECOND} MB/s"
         steps = {what: row.archive.gigabytes * 1000 / _DOWNLOAD_MEGABYTES_PER_SECOND}
     for model in [*models, *(each for request in sets for each in request.surrogates)]:
-        steps |= _training(model, model.learning_depths, min(model.limit or row.train_size, row.train_size) * area)
+        for each, depths in _untrained(model, None):
+            steps |= _training(each, depths, min(each.limit or row.train_size, row.train_size) * area)
     size = {"train": row.train_size, "val": row.train_size // 5}.get(split, row.test_size)
     for request in sets:
         steps |= _generating(request, count := min(most or size, size), count * area)
     return steps
+
+
+def _untrained(model: ModelChoice, data: StoredDataset | None) -> Iterator[tuple[ModelChoice, list[int]]]:
+    """Yield the model's layers that the store lacks, after those of the models that training it needs."""
+    depths = [depth for depth in model.learning_depths if not (data and model.trained_file(data, depth).exists())]
+    for helper in model.helpers if 0 in depths else ():
+        yield from _untrained(helper, data)
+    if depths:
+        yield model, depths
 
 
 def _training(model: ModelChoice, depths: Sequence[int], pixels: int) -> Steps:

@@ -26,6 +26,10 @@ class TrainingSettings(Frozen):
     sources: str = ""  # Built-in networks, with commas between.
     bank: str = ""  # Attacks, each with any settings of its own, with spaces between.
 
+    @property
+    def source_names(self) -> list[str]:
+        return self.sources.replace(",", " ").split()
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingRow(Row[TrainingSettings]):
