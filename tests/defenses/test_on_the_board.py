@@ -9,6 +9,7 @@ import torch
 import uaers_bench
 from tests.helpers import Colour, Function, submit, write_files, write_model
 from uaers_bench import UaersError, evaluate, generate, train, verify
+from uaers_bench.workflows import plan
 
 ROLL = """
 from uaers_bench import register_defense
@@ -125,3 +126,12 @@ def test_adversarial_training_drops_a_feature_that_an_attack_can_turn(toy, recip
         margins.append(weights["weight"].diag().sum() - weights["weight"].sum() / 3)
     assert margins[0] > 1
     assert margins[1] < 0.7 * margins[0]
+
+
+def test_the_time_announced_for_a_defence_follows_the_size_that_it_trains_at(toy, monkeypatch):
+    train("small_cnn", dataset="toy")
+    work, full = [], toy.size(toy.split("train")[0])[0]
+    monkeypatch.setattr(plan, "seconds_for", lambda gmacs, *_: work.append(gmacs) or 0)
+    for side in (2 * full, full, full // 2):
+        train("small_cnn", defenses=[f"rs:epochs=1,side={side}"], dataset="toy")
+    assert [each / work[0] for each in work] == [1, 1, 0.25]

@@ -48,7 +48,7 @@ def prepare(
         check_fits(request, data, missing)
     for model in [*models, *(each for request in todo for each in request.surrogates)]:
         for each, depths in _untrained(model, data):
-            steps |= _training(each, depths, pixels(each.samples(data)))
+            steps |= _training(each, depths, len(seen := each.samples(data)), pixels(seen))
     for request, missing in todo.items():
         steps |= _generating(request, len(missing), pixels(missing))
     _announce(steps, max_minutes)
@@ -64,7 +64,7 @@ def _from_nothing(
         steps = {what: row.archive.gigabytes * 1000 / _DOWNLOAD_MEGABYTES_PER_SECOND}
     for model in [*models, *(each for request in sets for each in request.surrogates)]:
         for each, depths in _untrained(model, None):
-            steps |= _training(each, depths, min(each.limit or row.train_size, row.train_size) * area)
+            steps |= _training(each, depths, count := min(each.limit or row.train_size, row.train_size), count * area)
     size = {"train": row.train_size, "val": row.train_size // 5}.get(split, row.test_size)
     for request in sets:
         steps |= _generating(request, count := min(most or size, size), count * area)
@@ -80,14 +80,15 @@ def _untrained(model: ModelChoice, data: StoredDataset | None) -> Iterator[tuple
         yield model, depths
 
 
-def _training(model: ModelChoice, depths: Sequence[int], pixels: int) -> Steps:
+def _training(model: ModelChoice, depths: Sequence[int], count: int, pixels: int) -> Steps:
     steps = Steps()
     for depth in depths:
         precision: Precision = pick_precision("auto", model.device) if model.spec.ours else "fp32"
         if depth:
             defense = model.defenses[-depth]
             what = f"train {defense.choice} for {model.spec.name}"
-            work = defense.settings.epochs * defense.row.passes * model.gmacs(pixels)
+            seen = min(pixels, count * side**2) if (side := defense.settings.side) else pixels
+            work = defense.settings.epochs * defense.row.passes * model.gmacs(seen)
         else:
             assert model.recipe
             assert model.settings
