@@ -40,12 +40,12 @@ def test_l2_rounding_keeps_the_budget_the_length_and_valid_pixels(size, kind, on
     clean, threat = batch()[0] ** (1 if on_grid else 1.3), Threat.of(f"{size:.12f}", torch.device("cpu"), "l2")
     values = torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
     proposed = 50 * {"normal": values, "equal": values.sign(), "sparse": values**5}[kind]
-    rounded = threat.round(proposed, clean)
+    rounded = threat.round(proposed, threat.bounds(clean))
     assert torch.equal(rounded, rounded.round())
     assert (255 * clean + rounded - 127.5).abs().max() < 127.501
     assert lengths(rounded).max() <= size + 1e-9
     assert lengths(rounded).min() >= 0.85 * size if size < 0.5 else lengths(rounded).min() > 0.99 * size
-    assert torch.equal(threat.round(rounded, clean), rounded)
+    assert torch.equal(threat.round(rounded, threat.bounds(clean)), rounded)
 
 
 def test_one_l2_step_follows_the_gradient():

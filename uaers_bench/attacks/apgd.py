@@ -52,8 +52,8 @@ class AutoPgd(Ascent):
         places, lowest = torch.arange(len(start), device=start.device), zero - torch.inf
         state = _State(places, start, start, zero + 2, lowest, zero, start, torch.zeros_like(start), lowest, lowest)
         for number in count():
-            clean = self.context.clean
-            measured = self.objective(clean + self.threat.round(state.change, clean) / 255, self.context)
+            levels = self.threat.round(state.change, self.context.bounds)
+            measured = self.objective(self.context.clean + levels / 255, self.context)
             gradient, done = measured.gradient.nan_to_num(0, 0, 0), self._fooled(measured)
             self.steepest[state.places] = self.steepest[state.places].maximum(gradient.abs().amax((1, 2, 3)))
             _keep_best(state, measured.loss.view(-1, 1, 1, 1), gradient, counts_as_rise=number > 0)

@@ -41,7 +41,7 @@ class Ascent:
         return torch.zeros_like(clean)
 
     def project(self, change: Tensor) -> Tensor:
-        return self.threat.project(change, self.context.clean)
+        return self.threat.project(change, self.context.bounds)
 
     def between_steps(self, change: Tensor) -> Tensor:
         """Bring one step's result back inside the budget, for the next to start from."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from uaers_bench.attacks.draws import Draws
-from uaers_bench.attacks.threat import Threat
+from uaers_bench.attacks.threat import Bounds, Threat
 from uaers_bench.catalogue.attack_settings import AttackSettings
 
 
@@ -56,6 +57,10 @@ class Context:
     def epsilon(self) -> Tensor:
         """The budget as `[1, 3, 1, 1]`, in the images' unit."""
         return self.threat.epsilon / 255
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return self.threat.bounds(self.clean)
 
     @property
     def aimed_at(self) -> Tensor:

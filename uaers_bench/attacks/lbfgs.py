@@ -26,7 +26,7 @@ def lbfgs(model: Callable[[Tensor], Tensor], image: Tensor, label: Tensor, conte
     def objective() -> Tensor:
         change = (unit * free).clamp(lowest, highest)
         if context.threat.norm == "l2":
-            change = context.threat.project(255 * change, image) / 255
+            change = context.threat.project(255 * change, context.bounds) / 255
         loss: Tensor = settings.c * torch.linalg.vector_norm(change) + F.cross_entropy(model(image + change), target)
         (free.grad,) = torch.autograd.grad(loss, free)
         return loss.detach()

@@ -106,7 +106,8 @@ class Attack:
         attacked = steepest != 0
         if context.targets is not None:
             attacked &= (context.targets != labels).reshape(len(labels), -1).any(1)
-        return Perturbation(self.threat.round(change, clean) * attacked.view(-1, 1, 1, 1), steepest, change, targets)
+        levels = self.threat.round(change, context.bounds) * attacked.view(-1, 1, 1, 1)
+        return Perturbation(levels, steepest, change, targets)
 
     def context(self, clean: Tensor, labels: Tensor, seeds: Sequence[int], targets: Tensor | None = None) -> Context:
         """Describe a batch to the parts of the attack. `targets` are `[N]`."""

@@ -56,4 +56,4 @@ class UaeRsAscent(Ascent):
         return super().gradient(change) * constant(IMAGENET_STD, change.device)
 
     def between_steps(self, change: Tensor) -> Tensor:
-        return self.threat.round(change, self.context.clean)
+        return self.threat.round(change, self.context.bounds)

@@ -24,6 +24,9 @@ _SLACK = 1e-4  # Levels of float error that must not cost a whole level in floor
 _KEPT = 0.999  # The share of a change's squared L2 length that rounding aims for.
 _BISECTIONS = 24
 
+Bounds = tuple[Tensor, Tensor]
+"""The lowest and the highest whole change that each value can take."""
+
 Target = int | str | Tensor | None
 """A class, `"random"`, a class for each image, or None for any wrong class."""
 
@@ -49,11 +52,15 @@ class Threat(ABC):
         return to_device(per_channel(self.size), self.device)
 
     @abstractmethod
-    def project(self, change: Tensor, clean: Tensor) -> Tensor:
+    def bounds(self, clean: Tensor) -> Bounds:
+        """What `project` and `round` need of the images. Working it out costs more than a projection does."""
+
+    @abstractmethod
+    def project(self, change: Tensor, bounds: Bounds) -> Tensor:
         """Bring a change inside the budget, and to valid pixels."""
 
     @abstractmethod
-    def round(self, change: Tensor, clean: Tensor) -> Tensor:
+    def round(self, change: Tensor, bounds: Bounds) -> Tensor:
         """Project a change, and round it to whole levels that are still inside the budget."""
 
     @abstractmethod
@@ -92,12 +99,15 @@ class LInfinity(Threat):
 
     norm = "linf"
 
-    def project(self, change: Tensor, clean: Tensor) -> Tensor:
+    def bounds(self, clean: Tensor) -> Bounds:
         pixels = 255 * clean
-        return change.clamp(*_whole(torch.maximum(-self.epsilon, -pixels), torch.minimum(self.epsilon, 255 - pixels)))
+        return _whole(torch.maximum(-self.epsilon, -pixels), torch.minimum(self.epsilon, 255 - pixels))
 
-    def round(self, change: Tensor, clean: Tensor) -> Tensor:
-        return self.project(change, clean).round()
+    def project(self, change: Tensor, bounds: Bounds) -> Tensor:
+        return change.clamp(*bounds)
+
+    def round(self, change: Tensor, bounds: Bounds) -> Tensor:
+        return change.clamp(*bounds).round()
 
     def start(self, draws: Draws, clean: Tensor) -> Tensor:
         return (2 * draws.uniform(*clean.shape) - 1) * self.epsilon
@@ -117,13 +127,16 @@ class L2(Threat):
     def for_part(self, share: float) -> Self:
         return replace(self, size=tuple(each * math.sqrt(share) for each in self.size))
 
-    def project(self, change: Tensor, clean: Tensor) -> Tensor:
-        change = change.clamp(*_whole(-255 * clean, 255 - 255 * clean))
+    def bounds(self, clean: Tensor) -> Bounds:
+        return _whole(-255 * clean, 255 - 255 * clean)
+
+    def project(self, change: Tensor, bounds: Bounds) -> Tensor:
+        change = change.clamp(*bounds)
         return change * _each(self.size[0] / self.length(change).clamp_min(max(self.size[0], _SLACK)))
 
-    def round(self, change: Tensor, clean: Tensor) -> Tensor:
+    def round(self, change: Tensor, bounds: Bounds) -> Tensor:
         """Keep the change's length too. Plain rounding would erase a change of under half a level everywhere."""
-        change, bounds = self.project(change, clean), _whole(-255 * clean, 255 - 255 * clean)
+        change = self.project(change, bounds)
         length, most = self.length(change), math.floor(self.size[0] ** 2 + _SLACK)
 
         def rounded(factor: Tensor) -> Tensor:
@@ -152,7 +165,7 @@ class L2(Threat):
         return change.square().sum((1, 2, 3)).clamp_min(_SLACK**2).sqrt()  # At zero, the root has no gradient.
 
 
-def _whole(lowest: Tensor, highest: Tensor) -> tuple[Tensor, Tensor]:
+def _whole(lowest: Tensor, highest: Tensor) -> Bounds:
     """Narrow two bounds to whole levels."""
     return (lowest - _SLACK).ceil(), (highest + _SLACK).floor()
 

@@ -19,10 +19,10 @@ def square_attack(
 
     Every value moves by the same amount, also under L2, and the search is for the signs.
     """
-    count, _, height, width = clean.shape
+    (count, _, height, width), bounds = clean.shape, threat.bounds(clean)
 
     def change(signs: Tensor) -> Tensor:
-        return threat.project(threat.epsilon * threat.direction(torch.where(signs < 0.5, -1.0, 1.0)), clean)
+        return threat.project(threat.epsilon * threat.direction(torch.where(signs < 0.5, -1.0, 1.0)), bounds)
 
     best = draws.uniform(count, 3, 1, width).expand_as(clean)  # Vertical stripes are a strong start.
     lowest = margin(clean + change(best) / 255)
@@ -34,4 +34,4 @@ def square_attack(
         trial = torch.where(patch(chosen[:, 3:], height, width, share), chosen[:, :3, None, None], best)
         reached = margin(clean + change(trial) / 255)
         best, lowest = torch.where((reached < lowest).view(-1, 1, 1, 1), trial, best), lowest.minimum(reached)
-    return threat.round(change(best), clean)
+    return threat.round(change(best), bounds)

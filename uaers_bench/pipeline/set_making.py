@@ -181,7 +181,8 @@ class SetMaker:
             found |= {"target": made.targets, "hits": hits.sum(1), "others": others.sum(1)}
         if self.request.row.code:  # What a user's attack asked for among valid pixels, and what the budget took of it.
             threat, asked = attack.threat, made.proposed.clamp(-255 * images, 255 - 255 * images)
-            found |= {"asked": threat.length(asked), "cut": threat.length(asked - threat.project(asked, images))}
+            allowed = threat.project(asked, threat.bounds(images))
+            found |= {"asked": threat.length(asked), "cut": threat.length(asked - allowed)}
         return found
 
     def _remarks(self, found: dict[str, Tensor]) -> dict[str, Sequence[object]]:
