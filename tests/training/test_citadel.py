@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 from timm.models.convnext import ConvNeXt
 from torch import nn
 from torch.nn import functional as F
+from torchvision.models.resnet import BasicBlock, ResNet
 
 import uaers_bench
 from uaers_bench.catalogue.training import RECIPES
@@ -36,30 +37,35 @@ def test_low_rank_factors_get_the_gradients_of_the_plain_formula(lowered):
     assert all(each.requires_grad for each in model.parameters())
 
 
-def test_citadel_trains_on_crops_by_low_ranks_and_resumes(toy, tmp_path, monkeypatch):
-    torch.manual_seed(0)
-    network = ConvNeXt(num_classes=3, depths=(1, 1, 1, 1), dims=(8,) * 4, patch_size=1, ls_init_value=1)
-    untrained, sides = Classifier(network, [0.5] * 3, [0.5] * 3, side=18), []
-    network.stem.register_forward_hook(lambda _, inputs, output: sides.append(inputs[0].shape[-1]))
+def trained_by_citadel(network, toy, checkpoint):
+    model = Classifier(copy.deepcopy(network), [0.5] * 3, [0.5] * 3, side=16)
     settings = RECIPES["classification"]["citadel"].configure({"steps": 6, "rank": 2, "attack_steps": 1, "lr": 1e-3})
+    train_citadel(
+        Job(model, "m", False, toy, toy.split("train"), settings, 0, torch.device("cpu"), 64, checkpoint, None)
+    )
+    return model
 
-    def trained():
-        model, device = copy.deepcopy(untrained), torch.device("cpu")
-        train_citadel(
-            Job(model, "vit", False, toy, toy.split("train"), settings, 0, device, 64, tmp_path / "run", None)
-        )
-        return model
 
+def test_citadel_trains_a_resnet_on_crops_and_then_gives_it_whole_images(toy, tmp_path):
+    network, sides = ResNet(BasicBlock, [1] * 4, num_classes=3), []
+    network.conv1.register_forward_hook(lambda _, inputs, output: sides.append(inputs[0].shape[-1]))
+    model = trained_by_citadel(network, toy, tmp_path / "run")
+    assert (sides.count(12), model(torch.rand(2, 3, 32, 32)).shape, sides[-1]) == (12, (2, 3), 16)
+
+
+def test_citadel_trains_linear_layers_by_low_ranks_and_resumes(toy, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    network, modes = ConvNeXt(num_classes=3, depths=(1, 1, 1, 1), dims=(8,) * 4, patch_size=1, ls_init_value=1), []
+    network.stem.register_forward_hook(lambda layer, inputs, output: modes.append(layer.training))
     monkeypatch.setattr(loop, "_SAVING_SHARE", 1e9)
-    model, passes = trained(), sides.count(12)
-    assert (passes, model(torch.rand(1, 3, 32, 32)).shape, sides[-1]) == (12, (1, 3), 18)
-    before, after = network.state_dict(), model.network.state_dict()
-    assert before.keys() == after.keys()
+    before, after = network.state_dict(), trained_by_citadel(network, toy, tmp_path / "run").network.state_dict()
+    assert (before.keys(), sum(modes)) == (after.keys(), 6)
     for key in ("stages.0.blocks.0.mlp.fc1.weight", "stages.3.blocks.0.mlp.fc2.weight"):
         assert torch.linalg.matrix_rank(after[key] - before[key], rtol=1e-3) == 2
 
-    torch.testing.assert_close(trained().network.state_dict(), after, atol=0, rtol=0)
-    assert sides.count(12) == passes + 6
+    resumed = trained_by_citadel(network, toy, tmp_path / "run")
+    torch.testing.assert_close(resumed.network.state_dict(), after, atol=0, rtol=0)
+    assert sum(modes) < 12
 
 
 def test_citadel_trains_a_segmenters_encoder_by_low_ranks_and_its_decoder_whole(fields):

@@ -56,6 +56,7 @@ class NetworkRow:
 
 _Hub, _Tv = HubWeights, TorchvisionWeights
 _DINOV2 = _Hub("vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454")
+_RESNET18 = _Hub("resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807")
 _CONVNEXT = _Hub("convnext_tiny.fb_in1k", "b43a6303c9fcf176d2d707478a128c2c91e93528")
 _ROWS = (
     NetworkRow("alexnet", 0.9, _Tv("alexnet-owt-7be5be79.pth"), feature_layer="features.2"),
@@ -69,9 +70,7 @@ _ROWS = (
         mean=_HALF,  # What torchvision's `transform_input` amounts to.
         std=_HALF,
     ),
-    NetworkRow(
-        "resnet18", 2.4, _Hub("resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"), feature_layer="maxpool"
-    ),
+    NetworkRow("resnet18", 2.4, _RESNET18, feature_layer="maxpool"),
     NetworkRow("resnet50", 5.3, _Hub("resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa")),
     NetworkRow("resnet101", 10.2, _Tv("resnet101-63fe2227.pth")),
     NetworkRow("resnext50", 5.5, _Tv("resnext50_32x4d-7cdf4587.pth"), "resnext50_32x4d"),
@@ -110,7 +109,7 @@ _ROWS = (
         std=_HALF,
     ),
     NetworkRow("bulwark", 2.8, _DINOV2, "vit_small_patch14_dinov2", library="timm", recipe="bulwark", side=154),
-    NetworkRow("citadel", 3.3, _CONVNEXT, "convnext_tiny", library="timm", recipe="citadel", side=192),
+    NetworkRow("citadel", 0.6, _RESNET18, "resnet18", feature_layer="maxpool", recipe="citadel", side=128),
     NetworkRow("small_cnn", 0.2, None, library="own", feature_layer="pool", recipe="scratch"),
     NetworkRow("small_deep_cnn", 0.3, None, library="own", feature_layer="pool", recipe="scratch"),
 )

@@ -20,7 +20,7 @@ from uaers_bench.training.probe import train_probe
 _SMOOTHING, _DECAY, _CLIP, _AVERAGE, _VARIETY = 0.1, 0.05, 1, 0.05, 0.5
 _FACTORS_RATE = 5  # Times the learning rate. A step on a few factors moves a layer less than one on all its weights.
 _DECODER_LR = 2e-3  # At least. A decoder starts at random.
-_CROP = 2 / 3  # Of the side, which more than halves the work.
+_CROP = 3 / 4  # Of the side, which nearly halves the work.
 
 
 def train_citadel(job: Job) -> None:
@@ -75,13 +75,13 @@ def _cropped(images: Tensor, share: float) -> Tensor:
 
 @contextmanager
 def on_crops(model: nn.Module) -> Iterator[float]:
-    """Let a ConvNeXt that shrinks its input take crops at that scale meanwhile, and yield their share of the side.
+    """Let a ResNet that shrinks its input take crops at that scale meanwhile, and yield their share of the side.
 
     Any other network may need its whole input, and gets it.
     """
-    from timm.models.convnext import ConvNeXt
+    from torchvision.models import ResNet
 
-    if not (isinstance(model, Classifier) and (side := model.side) and isinstance(model.network, ConvNeXt)):
+    if not (isinstance(model, Classifier) and (side := model.side) and isinstance(model.network, ResNet)):
         yield 1
         return
     model.side = round(_CROP * side)
