@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -11,7 +12,9 @@ from safetensors.torch import load_file, save_file
 import uaers_bench
 from tests.helpers import Colour, Function, textured
 from uaers_bench import UaersError, defend, evaluate, generate, train
+from uaers_bench.defenses.sieve import leaning
 from uaers_bench.models.weights import tensor_digest
+from uaers_bench.training.bank import Bank
 
 HGD = "hgd:epochs=1,width=2"
 TINT = """
@@ -122,14 +125,26 @@ def test_a_file_that_does_not_fit_is_refused(toy):
         train(defenses="d.safetensors", dataset="toy")
 
 
-def test_sieve_learns_without_a_victim_to_undo_its_banks_attack(toy, monkeypatch):
-    monkeypatch.setattr("uaers_bench.training.bank.Bank.perturb", lambda bank, pixels, *_: pixels // 2)
-    text = "sieve:epochs=15,width=4,lr=0.01,bank=,feature_weight=0"
-    first = train(defenses=text, dataset="toy")
-    clean = torch.from_numpy(toy.read(toy.split("test"))).permute(0, 3, 1, 2)[..., :31, :29] / 255
-    purified = defend(torch.nn.Identity(), first.defense)(clean / 2)
-    assert (purified - clean).abs().mean() < (clean / 2).mean() / 2
+def test_sieve_learns_without_a_victim_to_undo_its_banks_attack_and_to_pass_clean_images(toy, monkeypatch):
+    def striped(pixels):
+        return pixels // 2 + np.uint8(100) * (np.arange(pixels.shape[-2], dtype=np.uint8) % 2)[:, None]
+
+    monkeypatch.setattr(Bank, "perturb", lambda bank, pixels, *at: striped(pixels) if at[-1].random() < 0.6 else pixels)
+    text = "sieve:epochs=20,width=4,lr=0.03,bank=,extractor=small_cnn,layer=pool"
+    first, pixels = train(defenses=text, dataset="toy"), toy.read(toy.split("test"))[:, :31, :29]
+    clean, attacked = (torch.from_numpy(each).permute(0, 3, 1, 2) / 255 for each in (pixels, striped(pixels)))
+    purify = defend(torch.nn.Identity(), first.defense)
+    left, cost = purify(attacked) - clean, purify(clean) - clean
+    assert abs(left[..., 1::2].mean() - left[..., ::2].mean()) < 40 / 255
+    assert cost.abs().mean() < 5 / 255 < (left + clean - attacked).abs().mean() / 5
     assert (first.model, train(Colour(), defenses=text, dataset="toy").reused) == ("any", True)
+
+
+def test_leaning_is_the_share_of_the_attack_that_is_left():
+    clean, change, across = torch.tensor([[5.0, 5]]), torch.tensor([[3.0, 4]]), torch.tensor([[4.0, -3]])
+    restored = clean + torch.tensor([[1], [0.25], [-1]]) * change + across
+    assert leaning(restored, clean, clean + change).tolist() == [1, 0.25, 0]
+    assert leaning(restored, clean, clean).tolist() == [0, 0, 0]
 
 
 def test_a_saved_defence_is_part_of_a_submission(board):

@@ -61,6 +61,16 @@ def test_the_bank_resumes_and_leaves_nothing_behind(small, monkeypatch, home):
     assert run().sha256 == resumed.sha256
 
 
+def test_sieves_bank_deals_each_image_to_one_attack(small, toy, monkeypatch):
+    banks, perturb = set(), bank.Bank.perturb
+    monkeypatch.setattr(bank.Bank, "perturb", lambda own, *rest: banks.add(own) or perturb(own, *rest))
+    sieve = "sieve:epochs=1,width=2,extractor=small_cnn,layer=pool,bank=fgsm-linf fgsm"
+    train(defenses=sieve, dataset="toy")
+    sizes = [[np.abs(each).max() for each in changes] for changes in banks.pop().changes.values()]
+    assert sizes[0] != sizes[1]
+    assert sorted(map(len, sizes)) == [1] * len(toy.split("train"))
+
+
 def test_the_bank_never_takes_the_protocols_virtual_image(small):
     with pytest.raises(UaersError, match="given twice"):
         train("small_cnn", recipe="bulwark", params={"bank": "mixup:virtual=protocol"}, dataset="toy")

@@ -30,7 +30,7 @@ class DefenseSettings(Frozen):
     epsilon: Budget = "0"  # Of the attacks in training.
     width: int = Field(default=16, ge=2, le=256)
     extractor: str = "resnet18"
-    layer: str = "layer2"
+    layer: str = "layer2"  # Or several, with spaces between.
     epochs: int = Field(default=1, ge=1, le=10_000)
     lr: float = Field(default=1e-3, gt=0)
     batch_size: int = Field(default=16, ge=1)
@@ -43,12 +43,13 @@ class DefenseSettings(Frozen):
 class SieveSettings(DefenseSettings):
     """The further settings of `sieve`."""
 
-    bank: str = ""  # As in the recipe `bulwark`.
+    bank: str = ""  # As in the recipe `bulwark`, but each image meets only one of the attacks.
     crop: int = Field(default=96, ge=32, le=4096)
     feature_weight: float = Field(default=0, ge=0)  # Of the error in the extractor's features, beside that in pixels.
+    lean_weight: float = Field(default=0, ge=0)  # Of the part of that error which points the way that the attack did.
 
     def for_training(self) -> TrainingSettings:
-        return super().for_training().model_copy(update={"bank": self.bank, "crop": self.crop})
+        return super().for_training().model_copy(update={"bank": self.bank, "dealt": True, "crop": self.crop})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,17 +159,18 @@ _ROWS = (
         summary="A purifier that is trained once, on crops from a bank of attacks, for any model",
         source="uaers-bench",
         defaults=SieveSettings(
-            bank="mixcut:copies=2 mixup:copies=2 ifgsm-linf",
-            crop=96,
-            width=24,
+            bank="mixcut mixup:copies=2 ifgsm-linf mixcut breach:steps=8,views=1",
+            crop=128,
+            width=32,
             extractor="resnet18",
-            layer="layer2",
+            layer="layer1 layer2 layer3 layer4",
             feature_weight=1,
-            epochs=40,
+            lean_weight=6,
+            epochs=28,
             lr=3e-3,
-            batch_size=16,
+            batch_size=8,
         ),
-        passes=2,
+        passes=4,
         any_model=True,
         uses=lambda settings: [*bank_uses(settings.for_training(), "classification"), *_extractor(settings)],
     ),

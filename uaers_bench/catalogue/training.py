@@ -28,6 +28,7 @@ class TrainingSettings(Frozen):
     rank: int = Field(default=0, ge=0, le=1024)  # Of the change to a wide linear layer. 0 trains all its weights.
     sources: str = ""  # Built-in networks, with commas between.
     bank: str = ""  # Attacks, each with any settings of its own, with spaces between.
+    dealt: bool = False  # Whether each image meets only one of the bank's attacks.
 
     @property
     def source_names(self) -> list[str]:
@@ -95,7 +96,7 @@ _FOR_SCENES = (
     TrainingRow(
         name="citadel",
         summary=_CITADEL,
-        defaults=TrainingSettings(steps=6000, lr=2e-4, batch_size=16, epsilon="8/255", attack_steps=2, rank=32, c=0.02),
+        defaults=TrainingSettings(steps=2300, lr=4e-4, batch_size=32, epsilon="8/255", attack_steps=2, rank=32, c=0.02),
         passes=5,
         uses=lambda settings: [*_built_ins(["pgd"]), RECIPES["classification"]["probe"]],
     ),

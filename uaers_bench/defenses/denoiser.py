@@ -31,7 +31,8 @@ class Denoiser(nn.Module):
         for parameter in self.last.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, start: Tensor | None = None) -> Tensor:
+        """With a `start`, correct that in place of the images."""
         skips = [self.first((4 * images - 2).contiguous(memory_format=torch.channels_last))]
         for stage in self.down:
             skips.append(stage(skips[-1]))
@@ -39,18 +40,19 @@ class Denoiser(nn.Module):
         for narrow, stage in zip(self.narrow, self.up, strict=True):
             skip = skips.pop()
             values = stage(skip + resized(narrow(values), skip.shape[2:]))
-        cleaned: Tensor = images - self.last(values) / 4
+        cleaned: Tensor = (images if start is None else start) - self.last(values) / 4
         return cleaned.clamp(0, 1)
 
 
 class Denoising(Defense):
     """A defence that learns a denoiser, and leaves the model as it is."""
 
-    channels = 3
-
     def __init__(self, network: nn.Module, settings: DefenseSettings, dataset: DatasetInfo | None = None) -> None:
         super().__init__(network, settings, dataset)
-        self.denoiser = Denoiser(settings.width, self.channels)
+        self.denoiser = self.build_denoiser(settings.width)
+
+    def build_denoiser(self, width: int) -> nn.Module:
+        return Denoiser(width, 3)
 
     def purify(self, images: Tensor) -> Tensor:
         cleaned: Tensor = self.denoiser(images)
@@ -60,14 +62,16 @@ class Denoising(Defense):
         return self.denoiser
 
     def extractor(self, job: Job) -> nn.Module:
-        """Build the ImageNet network `extractor` up to `layer`, with its features as one row for each image."""
+        """Build the ImageNet network `extractor`, so that it returns a list of the features of each `layer`."""
         from torchvision.models.feature_extraction import create_feature_extractor
 
-        name, layer = self.settings.extractor, self.settings.layer
+        name, taps = self.settings.extractor, self.settings.layer.split()
         with seeded(job.seed, "extractor", device=torch.device("cpu")):
-            model = frozen_copy(backbone(name, job.data.info.model_copy(update={"task": "classification"})), [layer])
-        if layer not in (layers := dict(model.network.named_modules())):
-            raise unknown(f"layer of {name}", layer, layers, "It is a name from the network's named_modules().")
-        model.network = create_feature_extractor(model.network, [layer])
-        model.register_forward_hook(lambda _model, _inputs, output: output[layer].flatten(1))
+            model = frozen_copy(backbone(name, job.data.info.model_copy(update={"task": "classification"})), taps)
+        layers = dict(model.network.named_modules())
+        for tap in taps or [self.settings.layer]:
+            if not tap or tap not in layers:
+                raise unknown(f"layer of {name}", tap, layers, "It is a name from the network's named_modules().")
+        model.network = create_feature_extractor(model.network, taps)
+        model.register_forward_hook(lambda _model, _inputs, output: list(output.values()))
         return model.to(job.device).eval()

@@ -35,6 +35,7 @@ class Purifier(Denoising):
 
     def fit(self, job: Job) -> None:
         features, row = self.extractor(job), replace(ATTACKS["pgd"], loss=_distortion, step_share=0.5)
+        features.register_forward_hook(lambda _, __, taps: torch.cat([each.flatten(1) for each in taps], 1))
         surrogate = Ensemble([Surrogate(features, dtype=DTYPES[pick_precision("auto", job.device)])])
         distort = Attack(row, row.configure({"steps": 3}), surrogate, Threat.of(self.settings.epsilon, job.device))
 

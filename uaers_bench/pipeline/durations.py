@@ -86,10 +86,12 @@ class Durations:
     def _bank(self, model: ModelChoice, settings: TrainingSettings, pixels: float) -> float:
         """Of the attacks that make a bank of perturbations, if the training has one."""
         seconds, precision = 0.0, pick_precision("auto", model.device)
-        for name, params in map(split_settings, settings.bank.split()):
+        attacks = settings.bank.split()
+        for name, params in map(split_settings, attacks):
             surrogate = ModelChoice(standard_surrogate(model.dataset, model.task), model.dataset, model.device)
             attack = look_up("attack", name, ATTACKS).for_task(model.task).configure(params)
-            seconds += self._attacking(surrogate, attack, min(pixels, MOST_PIXELS), precision)
+            share = 1 / len(attacks) if settings.dealt else 1
+            seconds += self._attacking(surrogate, attack, share * min(pixels, MOST_PIXELS), precision)
         return seconds
 
     def _counted_passes(self, model: ModelChoice, settings: TrainingSettings, side: int, work: float) -> float:

@@ -40,7 +40,7 @@ _STRENGTH = (0.3, 1.5)  # The range of the factor on a perturbation.
 
 
 class Bank:
-    """Each of the job's `bank` attacks on each of some training images, from the standard surrogate."""
+    """Each of the job's `bank` attacks on some training images, or on its share, from the standard surrogate."""
 
     def __init__(self, job: Job) -> None:
         self.job, info = job, job.data.info
@@ -63,12 +63,14 @@ class Bank:
     def _fill(self, samples: Sequence[Sample]) -> None:
         job, network = self.job, self.network
         model, dtype = job.other_model(network.name), DTYPES[pick_precision("auto", job.device)]
-        with progress("Attacking training images", len(self.attacks) * len(samples)) as bar, reusing_memory():
-            for number, (row, settings) in enumerate(self.attacks):
+        count = len(self.attacks)
+        hands = [samples[number::count] if job.settings.dealt else samples for number in range(count)]
+        with progress("Attacking training images", sum(map(len, hands))) as bar, reusing_memory():
+            for number, ((row, settings), hand) in enumerate(zip(self.attacks, hands, strict=True)):
                 taps = feature_layers(row, settings, network, network.name)
                 surrogate = Ensemble([surrogate_for(model, True, taps, dtype, job.device)], job.data.task)
-                for part in range(min(_PARTS, len(samples))):
-                    some, seed = samples[part::_PARTS], derive_seed(job.seed, "bank", number, part)
+                for part in range(min(_PARTS, len(hand))):
+                    some, seed = hand[part::_PARTS], derive_seed(job.seed, "bank", number, part)
                     path = job.checkpoint.with_name(f"{job.checkpoint.name}-bank-{number}-{part}")
                     if not path.exists():
                         attack = self._attack(row, settings, surrogate, seed)

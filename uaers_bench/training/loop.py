@@ -55,6 +55,7 @@ def optimise(
     rate: Callable[[float], float] = one_cycle,
     decay: float = 0,
     plain: bool = False,
+    upright: bool = False,
     own_rates: Sequence[tuple[Iterable[nn.Parameter], float]] = (),
     clip: float | None = None,
     average: float = 0,
@@ -69,6 +70,7 @@ def optimise(
         decay: Of the weights: an L2 penalty in a `plain` run, and otherwise decoupled, as in AdamW.
         plain: Train in float32 on the images as they are. Otherwise they are flipped and turned, and a network of
             ours computes in bfloat16 where the hardware does.
+        upright: Do not flip or turn the images.
         own_rates: Parameters that have another learning rate than the settings', each group with its rate.
         clip: The greatest length of a step's gradient.
         average: End on a running mean of the parameters, which looks back over about this share of the steps so far.
@@ -97,7 +99,7 @@ def optimise(
                     done = (step + 0.5) / total
                     for group, lr in zip(optimiser.param_groups, rates, strict=True):
                         group["lr"] = lr * rate(done)
-                    images, labels = batch if plain else flip_and_turn(*batch, job.data.task)
+                    images, labels = batch if plain or upright else flip_and_turn(*batch, job.data.task)
                     # A batch norm on one value refuses an epoch's last image if that is alone. It then sits out.
                     alone = len(images) == 1 < settings.batch_size and step > start
                     with reported_as(f"Training {job.name}"), suppress(ValueError) if alone else nullcontext():
