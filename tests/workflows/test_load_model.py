@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from safetensors.torch import load_file, save_file
 
 from benchmarks import ship
-from uaers_bench import UaersError, evaluate, load_model, train, verify
+from uaers_bench import UaersError, defend, evaluate, load_model, train, verify
 from uaers_bench.board.saved import SavedResult
 from uaers_bench.catalogue.entries import built_in_entry
 from uaers_bench.catalogue.networks import NETWORKS, NetworkRow, TorchvisionWeights
@@ -122,11 +122,22 @@ def test_a_shipped_probe_needs_no_data_set(monkeypatch, home):
     assert not home.exists()
 
 
+def test_the_shipped_purifier_goes_around_any_model_with_no_data_set(home):
+    clean = torch.linspace(0.2, 0.8, 64).expand(1, 3, 64, 64)
+    noisy = clean + 0.1 * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0)).clamp(-2, 2)
+    purify = defend(torch.nn.Identity(), "sieve", dataset="ucm")
+    assert (purify(noisy) - clean).abs().mean() < (noisy - clean).abs().mean() / 2
+    assert not home.exists()
+
+
 def test_each_shipped_file_is_a_board_entrys_and_all_fit_the_allowance():
     on_board = [SavedResult.read(each).model for each in SUBMISSIONS.glob("*/results/ucm.json")]
     for path, origin in weights_files.shipped_files("ucm").items():
-        assert (origin.model in on_board, origin.dataset) == (True, UCM.info)
-        assert ModelChoice(origin.model.name, "ucm", torch.device("cpu")).shipped_file(None) == path
+        defenses = [each.method.name for each in origin.model.defenses]
+        entered = [each.defenses if defenses else each for each in on_board]
+        assert ((origin.model.defenses or origin.model) in entered, origin.dataset) == (True, UCM.info)
+        choice = ModelChoice("resnet18" if defenses else origin.model.name, "ucm", "cpu", defenses=defenses)
+        assert choice.shipped_file(None, len(defenses)) == path
     assert sum(each.stat().st_size for each in weights_files.SHIPPED.rglob("*")) <= 40e6
 
 
