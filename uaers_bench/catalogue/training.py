@@ -58,7 +58,7 @@ def bank_uses(settings: TrainingSettings, task: TaskName) -> list[Versioned]:
 _SCRATCH = "One-cycle Adam with flips and turns, for small networks that start at random"
 _PGD = "Train on PGD examples of the model itself (Madry et al. 2018)"
 _BULWARK = "Train on images that carry perturbations from a bank of cheap attacks"
-_CITADEL = "Train a low-rank change of a pretrained network on PGD examples of varied views"
+_CITADEL = "Train a pretrained network on PGD examples of varied views, its wide linear layers by low ranks"
 _SCENE_BANK = "mixcut:copies=2 mixup:copies=2 ifgsm-linf breach:steps=12,views=1 breach:steps=12,views=1,epsilon=28/255"
 _FOR_SCENES = (
     TrainingRow(

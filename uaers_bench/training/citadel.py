@@ -1,4 +1,4 @@
-"""The `citadel` recipe: adversarial training of a pretrained network that changes little of it, on varied views."""
+"""The `citadel` recipe: adversarial training of a pretrained network, on varied views."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
