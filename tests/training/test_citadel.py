@@ -65,7 +65,7 @@ def test_citadel_trains_linear_layers_by_low_ranks_and_resumes(toy, tmp_path, mo
 
     resumed = trained_by_citadel(network, toy, tmp_path / "run")
     torch.testing.assert_close(resumed.network.state_dict(), after, atol=0, rtol=0)
-    assert sum(modes) < 12
+    assert sum(modes) == 6 + 2  # Only the last epoch is run again: 45 images in batches of 32.
 
 
 def test_citadel_trains_a_segmenters_encoder_by_low_ranks_and_its_decoder_whole(fields):

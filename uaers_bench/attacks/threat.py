@@ -107,7 +107,7 @@ class LInfinity(Threat):
         return change.clamp(*bounds)
 
     def round(self, change: Tensor, bounds: Bounds) -> Tensor:
-        return change.clamp(*bounds).round()
+        return self.project(change, bounds).round()
 
     def start(self, draws: Draws, clean: Tensor) -> Tensor:
         return (2 * draws.uniform(*clean.shape) - 1) * self.epsilon
